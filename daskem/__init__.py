@@ -1,0 +1,1 @@
+"""Expectation-Maximization for data larger than memory, on Dask."""

@@ -1,0 +1,86 @@
+"""What every kind of input becomes: rows that can be read part by part, and results in the input's shape."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+
+@dataclass(frozen=True)
+class Chunk:
+    """Rows as they were read. The arrays may be the user's own, so nothing writes to them."""
+
+    values: NDArray[Any]
+    """(rows, features) of any real or boolean dtype, with any strides. NaN marks a missing cell."""
+    weights: NDArray[np.float64] | None = None
+    """(rows,), finite and not negative."""
+    mask: NDArray[np.bool_] | None = None
+    """(rows,), true where the row is to be used."""
+    groups: NDArray[Any] | None = None
+    """(rows,), the group that each row belongs to."""
+
+
+@dataclass(frozen=True)
+class Part:
+    """The rows of one task."""
+
+    read: Callable[..., Chunk]
+    """Takes the values of `dependencies`. It pickles small, and can be called again after an error."""
+    dependencies: tuple[Hashable, ...] = ()
+    """Keys of `Rows.graph`."""
+    region: tuple[slice, ...] | None = None
+    """The box within `Rows.shape` that the rows fill in C order, where that is known before reading."""
+
+
+@dataclass(frozen=True)
+class Output:
+    """One result for each row: a number, or a vector along a new axis."""
+
+    dtype: DTypeLike
+    axis: str | None = None
+    labels: Sequence[Any] = field(default=())
+    """The coordinates of the new axis."""
+
+
+RowFunction = Callable[[Chunk, int], Mapping[str, NDArray[Any]]]
+"""Takes a chunk and the number of its part, and gives an array with a leading row axis for each output."""
+
+
+class Rows(ABC):
+    """Data to fit or to score, as `daskem.open` returns it."""
+
+    n_features: int
+    feature_names: tuple[str, ...] | None
+    shape: tuple[int, ...] | None
+    """The axes that number the rows, or None where only reading would tell."""
+    in_memory: bool
+    """Whether the values are arrays of this process. Then results are computed at once, on threads."""
+
+    @property
+    @abstractmethod
+    def parts(self) -> Sequence[Part]:
+        """The task plan, in C order. It depends on the data alone, and a part may have no rows."""
+
+    @property
+    def graph(self) -> Mapping[Hashable, Any]:
+        """The Dask tasks that parts depend on."""
+        return {}
+
+    def whole(self) -> Chunk:
+        """All rows at once, without a copy where possible. Only for data that is `in_memory`."""
+        raise NotImplementedError
+
+    @abstractmethod
+    def attach(self, *, weights: Any = None, groups: Any = None) -> "Rows":
+        """The same rows, read together with arrays that broadcast to `shape`. Weights multiply."""
+
+    @abstractmethod
+    def with_features(self, names: Sequence[str]) -> "Rows":
+        """The features of these names, in this order. Only for data that has `feature_names`."""
+
+    @abstractmethod
+    def map(self, function: RowFunction, outputs: Mapping[str, Output]) -> dict[str, Any]:
+        """Results of the input's kind and shape. Computed together, they cost one read."""
