@@ -58,6 +58,8 @@ class Rows(ABC):
     """The axes that number the rows, or None where only reading would tell."""
     in_memory: bool
     """Whether the values are arrays of this process. Then results are computed at once, on threads."""
+    sources: tuple[str, ...] = ()
+    """Absolute paths or URLs of what is read, so that no output replaces them."""
 
     @property
     @abstractmethod
