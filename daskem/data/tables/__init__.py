@@ -1,11 +1,92 @@
-"""Tables: Parquet and delimited text files, and pandas and Dask dataframes."""
+"""Tables: Parquet and delimited text files, and pandas and Dask dataframes.
 
+The libraries that read them are imported only once a table is opened.
+"""
+
+import os
 import sys
+from collections.abc import Mapping, Sequence
 from typing import Any
 
+from daskem.data.extras import require
+from daskem.data.rows import Rows
+from daskem.data.tables.chunks import Annotations
+from daskem.data.tables.files import find_files, format_of
+from daskem.data.tables.rows import TableRows, per_row
+from daskem.data.tables.table import Table
+from daskem.data.tables.writing import write_table
 
-def is_table(source: Any) -> bool:
-    pandas = sys.modules.get("pandas")
-    if pandas is not None and isinstance(source, pandas.DataFrame | pandas.Series):
+__all__ = ["is_table", "open_table", "write_table"]
+
+
+def is_table(source: Any, storage_options: Mapping[str, Any] | None = None) -> bool:
+    """Whether `open_table` takes it. Only a folder or glob whose name does not tell is looked into."""
+    if not isinstance(source, str | os.PathLike):
+        return _is_frame(source)
+    path = os.fspath(source)
+    if format_of(path):
         return True
-    return isinstance(source, str) and source.endswith((".csv", ".tsv", ".parquet"))
+    if ".zarr" in path or path.endswith((".zip", ".npy", ".h5", ".hdf5", ".nc")):
+        return False
+    return bool(find_files(path, storage_options))
+
+
+def _is_frame(source: Any) -> bool:
+    # Nobody holds a frame without having imported its library.
+    libraries = filter(None, (sys.modules.get("pandas"), sys.modules.get("dask.dataframe")))
+    return any(isinstance(source, library.DataFrame | library.Series) for library in libraries)
+
+
+def open_table(
+    source: Any,
+    *,
+    variables: str | Sequence[str | int] | None = None,
+    nodata: float | None = None,
+    mask: Any = None,
+    weights: Any = None,
+    storage_options: Mapping[str, Any] | None = None,
+    delimiter: str | None = None,
+    decimal: str | None = None,
+    header: bool | None = None,
+) -> Rows:
+    """`mask` and `weights` are column names or arrays. The last three options apply to text files."""
+    table = _open(source, storage_options, delimiter, decimal, header)
+    annotations = Annotations(nodata, None if mask is None else per_row(mask))
+    rows = TableRows(table, annotations).attach(weights=weights)
+    if variables is None:
+        return rows
+    return rows.with_features(
+        [variables] if isinstance(variables, str) else [str(name) for name in variables]
+    )
+
+
+def _open(
+    source: Any,
+    storage_options: Mapping[str, Any] | None,
+    delimiter: str | None,
+    decimal: str | None,
+    header: bool | None,
+) -> Table:
+    is_frame = _is_frame(source)
+    files = [] if is_frame else find_files(source, storage_options)
+    formats = {format_of(file.path) for file in files}
+    if not is_frame and not files:
+        raise FileNotFoundError(f"There is no Parquet, CSV or TSV file at {source}.")
+    if len(formats) > 1:
+        raise ValueError(
+            f"{source} holds both Parquet and text files. Choose with a glob such as '*.parquet'."
+        )
+    if formats != {"text"} and (delimiter, decimal, header) != (None, None, None):
+        raise ValueError("delimiter=, decimal= and header= apply only to CSV and TSV files.")
+    if is_frame:
+        from daskem.data.tables.frames import FrameTable
+
+        return FrameTable(source)
+    require("pyarrow", "tables")
+    if formats == {"parquet"}:
+        from daskem.data.tables.parquet import ParquetTable
+
+        return ParquetTable(files)
+    from daskem.data.tables.text import TextTable
+
+    return TextTable(files, delimiter, decimal, header)

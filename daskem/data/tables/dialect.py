@@ -1,0 +1,67 @@
+"""How a text file spells its cells: the delimiter, the decimal mark and missing values."""
+
+import csv
+import re
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from daskem.data.extras import require
+
+MISSING = frozenset({"", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "-nan", "NULL", "null", "None", "<NA>"})
+BOOLEANS = frozenset({"True", "TRUE", "true", "False", "FALSE", "false"})
+
+# Wider than what can be parsed, so that a number in a strange form is reported instead of taken for a name.
+_NUMBER = re.compile(r"[-+−(]?(?:[.,]?\d[\d.,\xa0\u202f]*(?:e[-+]?\d+)?|inf(?:inity)?)[-)%]?", re.IGNORECASE)
+_FRACTION = re.compile(r"[-+]?\d*([.,])\d+(?:e[-+]?\d+)?", re.IGNORECASE)
+_FRACTION_OR_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
+
+
+def is_number(cell: str) -> bool:
+    return cell in BOOLEANS or _NUMBER.fullmatch(cell) is not None
+
+
+def is_word(cell: str) -> bool:
+    return cell not in MISSING and not is_number(cell)
+
+
+def find_delimiter(lines: Sequence[str]) -> str:
+    """The comma, unless DuckDB's sniffer finds a delimiter that makes more of the cells numbers."""
+    duckdb = require("duckdb", "tables")
+    # The last lines are data, whatever stands above the header.
+    body = [line.rstrip() + "\n" for line in lines if line.strip()]
+    body = body[len(body) // 2 :][-200:]
+    offline = {"autoinstall_known_extensions": False, "autoload_known_extensions": False, "threads": 1}
+    with TemporaryDirectory() as folder, duckdb.connect(config=offline) as connection:
+        # Shown commas, the sniffer would split "1,5;2,5" into three cells.
+        sample = Path(folder, "sample.csv")
+        sample.write_text("".join(body).replace(",", "."), encoding="utf-8")
+        try:
+            query = "SELECT Delimiter FROM sniff_csv(?, ignore_errors = true)"
+            (other,) = connection.execute(query, [str(sample)]).fetchone()
+        except duckdb.InvalidInputException:
+            return ","
+
+    def share_of_numbers(delimiter: str) -> float:
+        cells = [cell.strip() for record in csv.reader(body, delimiter=delimiter) for cell in record]
+        return sum(not is_word(cell) for cell in cells) / max(1, len(cells))
+
+    return max((",", str(other)), key=share_of_numbers)
+
+
+def find_decimal(cells: Iterable[str], delimiter: str, where: str) -> str:
+    """The mark of the numbers that can be read in one way only. 1,234 and 1.234 prove nothing."""
+    votes = {".": 0, ",": 0}
+    doubtful = None
+    for cell in cells:
+        if match := _FRACTION.fullmatch(cell):
+            if not _FRACTION_OR_THOUSANDS.fullmatch(cell):
+                votes[match[1]] += 1
+            elif match[1] == "," or delimiter == ";":
+                doubtful = doubtful or cell
+    if doubtful and not any(votes.values()):
+        raise ValueError(
+            f"In {where}, {doubtful!r} could be a fraction or have a thousands separator. For a fraction, "
+            f"pass decimal={doubtful[-4]!r} (--decimal). Otherwise save the numbers without separators."
+        )
+    return max(votes, key=votes.__getitem__)

@@ -1,0 +1,89 @@
+"""What every kind of table offers: described columns, and a plan for reading some of them."""
+
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+PART_BYTES = 16 * 2**20
+SAVED_INDEX = "Unnamed: 0"
+"""What pandas calls its own index after a round trip through CSV."""
+
+
+@dataclass(frozen=True)
+class Column:
+    dtype: np.dtype[Any] | None
+    """None unless it holds real numbers or booleans."""
+    content: str = "numbers"
+    """What it holds, in words for a message."""
+    is_index: bool = False
+    """Whether the table declares it as its row labels, so that it is a feature only by name."""
+    counts_rows: bool = False
+    """Whether it looks like row numbers, though nothing declares it so."""
+
+
+@dataclass(frozen=True)
+class Request:
+    """The columns to read together."""
+
+    features: tuple[str, ...]
+    dtype: np.dtype[Any]
+    extras: tuple[str, ...]
+
+    @property
+    def names(self) -> list[str]:
+        return list(dict.fromkeys(self.features + self.extras))
+
+
+Cells = tuple[NDArray[Any], Mapping[str, NDArray[Any]]]
+"""The features as one matrix with NaN for nulls, and the extra columns by name."""
+
+
+@dataclass(frozen=True)
+class Piece:
+    """Consecutive rows."""
+
+    read: Callable[..., Cells]
+    n_rows: int | None = None
+    dependencies: tuple[Hashable, ...] = ()
+
+
+@dataclass(frozen=True)
+class Plan:
+    pieces: Sequence[Piece]
+    graph: Mapping[Hashable, Any] = field(default_factory=dict)
+
+
+class Table(ABC):
+    columns: Mapping[str, Column]
+    """Columns that have no names go by their positions, "0", "1" and so on."""
+    named: bool
+    n_rows: int | None = None
+    sources: tuple[str, ...] = ()
+    in_memory = False
+    frame: Any = None
+    """The dataframe that it stands for, if any, whose index goes with written results."""
+
+    @abstractmethod
+    def plan(self, request: Request) -> Plan:
+        """Pieces of about `PART_BYTES`, in order."""
+
+
+def are_positions(names: Sequence[str]) -> bool:
+    """Whether these are pandas' default column labels, as files store them."""
+    return all(name == str(position) for position, name in enumerate(names))
+
+
+def unique_names(names: Sequence[str], where: str) -> Sequence[str]:
+    if repeated := [name for name, count in Counter(names).items() if count > 1]:
+        raise ValueError(f"{where} has more than one column named {repeated}. Give each a name of its own.")
+    return names
+
+
+def check_present(wanted: Sequence[str], columns: Mapping[str, Any], where: str) -> None:
+    if missing := [name for name in wanted if name not in columns]:
+        raise ValueError(f"{where} lacks the columns {missing}. It has {list(columns)}.")
