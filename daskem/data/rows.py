@@ -60,6 +60,12 @@ class Rows(ABC):
     """Whether the values are arrays of this process. Then results are computed at once, on threads."""
     sources: tuple[str, ...] = ()
     """Absolute paths or URLs of what is read, so that no output replaces them."""
+    dtype: np.dtype[Any] = np.dtype(np.float64)
+    """The type of the values where no cell is missing."""
+    masks: tuple[str, ...] = ()
+    """What leaves out cells or rows besides NaN, in words."""
+    dims: tuple[Hashable, ...] | None = None
+    """The names of the axes in `shape`, where they have names."""
 
     @property
     @abstractmethod

@@ -1,0 +1,120 @@
+"""From the arrays that a task has read to a `Chunk`: axes flattened, columns joined, missing cells marked."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import reduce
+from math import prod
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from daskem.data.rows import Chunk
+from daskem.data.weights import checked_weights
+
+Role = Literal["values", "mask", "weights", "groups"]
+
+
+@dataclass(frozen=True)
+class Placement:
+    """What an array is for, and how its axes lie among the rows."""
+
+    role: Role
+    row_axes: tuple[int | None, ...]
+    """For each row axis the array's own axis, or None where the array is broadcast."""
+    feature_axes: tuple[int, ...] = ()
+
+    def row_shape(self, shape: Sequence[int]) -> tuple[int, ...]:
+        return tuple(1 if axis is None else shape[axis] for axis in self.row_axes)
+
+    def flatten(self, array: NDArray[Any], row_shape: tuple[int, ...]) -> NDArray[Any]:
+        """(rows, columns), as a view where the strides allow."""
+        own = [axis for axis in self.row_axes if axis is not None] + list(self.feature_axes)
+        own_shape = self.row_shape(array.shape)
+        width = prod(array.shape[axis] for axis in self.feature_axes)
+        array = array.transpose(own + [axis for axis in range(array.ndim) if axis not in own])
+        if own_shape != row_shape:
+            array = np.broadcast_to(array.reshape(*own_shape, width), (*row_shape, width))
+        return array.reshape(prod(row_shape), width)
+
+
+@dataclass(frozen=True)
+class Assembly:
+    placements: tuple[Placement, ...]
+    nodata: float | None = None
+    columns: tuple[int, ...] | None = None
+    """The features to keep, in order."""
+
+    def __call__(self, arrays: Sequence[NDArray[Any]]) -> Chunk:
+        placed = list(zip(self.placements, arrays, strict=True))
+        row_shape = _common_row_shape(placed)
+        flat: dict[Role, list[NDArray[Any]]] = {"values": [], "mask": [], "weights": [], "groups": []}
+        missing: list[NDArray[np.bool_] | None] = []
+        for placement, array in placed:
+            if placement.role == "values":
+                cells = self._missing_cells(array)
+                missing.append(None if cells is None else placement.flatten(cells, row_shape))
+            elif np.ma.isMaskedArray(array) and placement.role != "groups":
+                array = np.ma.filled(array, 0)
+            flat[placement.role].append(placement.flatten(np.asarray(array), row_shape))
+
+        values, usable = self._join(flat["values"], missing)
+        masks = [_as_mask(mask[:, 0]) for mask in flat["mask"]] + ([] if usable is None else [usable])
+        mask = reduce(np.logical_and, masks) if masks else None
+        factors = [_as_weights(weights[:, 0], values, mask) for weights in flat["weights"]]
+        weights = reduce(np.multiply, factors) if factors else None
+        return Chunk(values, weights, mask, flat["groups"][-1][:, 0] if flat["groups"] else None)
+
+    def _missing_cells(self, array: NDArray[Any]) -> NDArray[np.bool_] | None:
+        cells = None if type(array) is np.ndarray else np.ma.getmaskarray(array)
+        if self.nodata is not None:
+            equal = np.asarray(array) == self.nodata
+            cells = equal if cells is None else cells | equal
+        return cells if cells is not None and cells.any() else None
+
+    def _join(
+        self, blocks: Sequence[NDArray[Any]], missing: Sequence[NDArray[np.bool_] | None]
+    ) -> tuple[NDArray[Any], NDArray[np.bool_] | None]:
+        """The values, and the usable rows if that is enough to tell which cells are missing."""
+        values = self._side_by_side(blocks)
+        if all(cells is None for cells in missing):
+            return values, None
+        cells = self._side_by_side(
+            [np.zeros(b.shape, bool) if m is None else m for b, m in zip(blocks, missing, strict=True)]
+        )
+        if values.dtype.kind != "f":
+            # NumPy reduces along a short contiguous axis slowly. If rows go whole, one column tells.
+            empty = cells[:, :1]
+            if (cells == empty).all():
+                return values, ~empty[:, 0]
+        return np.where(cells, np.nan, values), None
+
+    def _side_by_side(self, blocks: Sequence[NDArray[Any]]) -> NDArray[Any]:
+        # Joined in F order, where a variable is one contiguous copy.
+        joined = blocks[0] if len(blocks) == 1 else np.concatenate([block.T for block in blocks]).T
+        return joined if self.columns is None else joined[:, self.columns]
+
+
+def _common_row_shape(placed: Sequence[tuple[Placement, NDArray[Any]]]) -> tuple[int, ...]:
+    shapes = [placement.row_shape(array.shape) for placement, array in placed]
+    try:
+        return shapes[0] if len(shapes) == 1 else np.broadcast_shapes(*shapes)
+    except ValueError:
+        raise ValueError(
+            f"Blocks that are read together hold different rows, of shapes {shapes}. "
+            "Filter the data, its mask and its weights in the same way."
+        ) from None
+
+
+def _as_mask(array: NDArray[Any]) -> NDArray[np.bool_]:
+    return (np.nan_to_num(array) if array.dtype.kind == "f" else array).astype(bool, copy=False)
+
+
+def _as_weights(
+    weights: NDArray[Any], values: NDArray[Any], mask: NDArray[np.bool_] | None
+) -> NDArray[np.float64]:
+    if weights.dtype.kind == "f" and (unknown := np.isnan(weights)).any():
+        # Cell areas are often NaN on land, which is harmless where the row is left out anyway.
+        unused = np.isnan(values).all(axis=1)
+        weights = np.where(unknown & (unused if mask is None else unused | ~mask), 0, weights)
+    return checked_weights(weights)

@@ -1,0 +1,89 @@
+"""From whatever the user gave to the reader for it."""
+
+import os
+import sys
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from daskem.data.extras import require
+from daskem.data.files import open_h5py_object, open_hdf5, open_npy
+from daskem.data.labelled import open_data_array, open_dataset
+from daskem.data.sources import DaskSource, Group, MemorySource, Variable
+
+_HDF5_SUFFIXES = (".h5", ".hdf5", ".hdf", ".he5", ".h5ad")
+
+
+@dataclass(frozen=True)
+class Locator:
+    nodata: float | None = None
+    fill_absent: bool = False
+    storage_options: Mapping[str, Any] | None = None
+
+    def locate(self, source: Any) -> Variable | Group:
+        if isinstance(source, np.ndarray):
+            return Variable(MemorySource(source))
+        if isinstance(source, str | os.PathLike):
+            return self._locate_path(os.fspath(source).removeprefix("file://"))
+        if _is_instance(source, "dask.array", "Array"):
+            return Variable(DaskSource(source))
+        if _is_instance(source, "dask.dataframe", "Series"):
+            return Variable(DaskSource(source.to_dask_array()))
+        if _is_instance(source, "xarray", "DataArray"):
+            return open_data_array(source)
+        if _is_instance(source, "xarray", "Dataset"):
+            return open_dataset(source)
+        if _is_instance(source, "h5py", "Dataset", "Group"):
+            return open_h5py_object(source)
+        if (
+            _is_instance(source, "zarr", "Array", "Group")
+            or _is_instance(source, "zarr.abc.store", "Store")
+            or _is_instance(source, "zarr.storage", "StorePath")
+        ):
+            return self._locate_zarr(source)
+        if hasattr(source, "nnz"):
+            raise ValueError("Sparse data is not supported. Make it dense, for instance with X.toarray().")
+        try:
+            return Variable(MemorySource(np.asarray(source)))
+        except ValueError as error:
+            raise ValueError(f"The data is not a rectangular array: {error}") from error
+
+    def _locate_path(self, location: str) -> Variable | Group:
+        if "://" in location:
+            if location.startswith(("s3://", "s3a://")):
+                require("s3fs", "s3")
+            return self._locate_zarr(location)
+        whole = Path(location).expanduser().absolute()
+        # A path may lead on into a file, as in cells.h5ad/obsm/X_pca.
+        path = next(each for each in (whole, *whole.parents) if each.exists())
+        inner, suffix = "/".join(whole.relative_to(path).parts), path.suffix.lower()
+        if path.is_file() and suffix in _HDF5_SUFFIXES:
+            return open_hdf5(path, inner)
+        if path.is_file() and suffix == ".zip":
+            return self._locate_zarr(path, inner)
+        if inner:
+            raise FileNotFoundError(f"{whole} does not exist. Check the path.")
+        if path.is_dir():
+            return self._locate_zarr(path)
+        if suffix == ".npy":
+            return open_npy(path)
+        if suffix in (".nc", ".nc4"):
+            return open_dataset(require("xarray", "xarray").open_dataset(path, decode_coords="all"))
+        raise ValueError(
+            f"The format of {path} is not known from its suffix. Give a zarr store, or a .zip, .npy, .h5, "
+            ".nc, .parquet, .csv or .tsv file."
+        )
+
+    def _locate_zarr(self, source: Any, inner: str = "") -> Variable | Group:
+        from daskem.data.zarr_source import open_zarr
+
+        options = self.storage_options if isinstance(source, str) else None
+        return open_zarr(source, inner, self.nodata, self.fill_absent, options)
+
+
+def _is_instance(source: Any, module: str, *names: str) -> bool:
+    """Imports nothing: an object of a class exists only once its module is loaded."""
+    return any(isinstance(source, getattr(sys.modules.get(module), name, ())) for name in names)

@@ -1,0 +1,65 @@
+"""Where to cut the row axes, so that each task reads a useful amount. Only the layout decides."""
+
+from collections.abc import Iterator, Sequence
+from itertools import accumulate, pairwise, product
+from math import prod
+
+from daskem.data.sources import Box, Units
+
+MIB = 2**20
+PART_BYTES = 16 * MIB
+SMALLEST_PART_BYTES = MIB
+IN_MEMORY_PART_BYTES = 2 * MIB
+FEWEST_PARTS = 16
+SMALLEST_ROW_BYTES = 16
+"""Narrower rows count as this wide, because results and work grow with the rows, not with their bytes."""
+
+Grid = tuple[tuple[int, ...], ...]
+"""For each row axis the lengths of the parts along it, like the chunks of a Dask array."""
+
+
+def rows_per_part(n_rows: int, row_bytes: int, *, in_memory: bool = False) -> int:
+    if in_memory:
+        return max(1, IN_MEMORY_PART_BYTES // max(row_bytes, SMALLEST_ROW_BYTES))
+    most = PART_BYTES // max(row_bytes, SMALLEST_ROW_BYTES)
+    return max(1, min(most, max(n_rows // FEWEST_PARTS, SMALLEST_PART_BYTES // row_bytes)))
+
+
+def plan_grid(shape: Sequence[int], units: Units, n_rows: int) -> Grid:
+    """Batch whole units into parts of up to `n_rows` rows. The last axis fills first, to keep C order."""
+    extents = [
+        min(unit, size) if isinstance(unit, int) else max(unit)
+        for size, unit in zip(shape, units, strict=True)
+    ]
+    grid: list[tuple[int, ...]] = []
+    for axis in reversed(range(len(shape))):
+        room = n_rows // prod(extents[:axis] + extents[axis + 1 :])
+        unit = units[axis]
+        lengths = _batch_even(shape[axis], unit, room) if isinstance(unit, int) else _batch_uneven(unit, room)
+        extents[axis] = max(lengths)
+        grid.insert(0, lengths)
+    return tuple(grid)
+
+
+def boxes(grid: Grid) -> Iterator[Box]:
+    """The box of each part, in C order."""
+    return product(*([slice(*ends) for ends in pairwise(accumulate(axis, initial=0))] for axis in grid))
+
+
+def _batch_even(size: int, unit: int, room: int) -> tuple[int, ...]:
+    if size <= room:
+        return (size,)
+    n_units = -(-size // unit)
+    n_batches = -(-n_units // max(1, room // unit))
+    step = -(-n_units // n_batches) * unit  # Equal shares, so that no sliver is left at the end.
+    n_full, rest = divmod(size, step)
+    return (step,) * n_full + (rest,) * (rest > 0)
+
+
+def _batch_uneven(units: Sequence[int], room: int) -> tuple[int, ...]:
+    lengths = [0]
+    for unit in units:
+        if unit and lengths[-1] and lengths[-1] + unit > room:
+            lengths.append(0)
+        lengths[-1] += unit
+    return tuple(lengths)
