@@ -10,9 +10,8 @@ from typing import Any
 
 from daskem.data.extras import require
 from daskem.data.rows import Rows
-from daskem.data.tables.chunks import Annotations
 from daskem.data.tables.files import find_files, format_of
-from daskem.data.tables.rows import TableRows, per_row
+from daskem.data.tables.rows import TableRows
 from daskem.data.tables.table import Table
 from daskem.data.tables.writing import write_table
 
@@ -20,15 +19,16 @@ __all__ = ["is_table", "open_table", "write_table"]
 
 
 def is_table(source: Any, storage_options: Mapping[str, Any] | None = None) -> bool:
-    """Whether `open_table` takes it. Only a folder or glob whose name does not tell is looked into."""
+    """Whether `open_table` takes it.
+
+    A folder or glob whose name does not tell is listed. A remote one is listed only if `storage_options` is
+    given, empty or not, so that no request goes to a default endpoint that the user meant to replace.
+    """
     if not isinstance(source, str | os.PathLike):
         return _is_frame(source)
     path = os.fspath(source)
-    if format_of(path):
-        return True
-    if ".zarr" in path or path.endswith((".zip", ".npy", ".h5", ".hdf5", ".nc")):
-        return False
-    return bool(find_files(path, storage_options))
+    can_list = "://" not in path or storage_options is not None
+    return format_of(path) is not None or (can_list and bool(find_files(path, storage_options)))
 
 
 def _is_frame(source: Any) -> bool:
@@ -51,8 +51,12 @@ def open_table(
 ) -> Rows:
     """`mask` and `weights` are column names or arrays. The last three options apply to text files."""
     table = _open(source, storage_options, delimiter, decimal, header)
-    annotations = Annotations(nodata, None if mask is None else per_row(mask))
-    rows = TableRows(table, annotations).attach(weights=weights)
+    # A Python number takes on the values' type when compared, so that -9999.9 matches a float32 too.
+    rows = (
+        TableRows(table, None if nodata is None else float(nodata))
+        .with_values("mask", mask)
+        .attach(weights=weights)
+    )
     if variables is None:
         return rows
     return rows.with_features(

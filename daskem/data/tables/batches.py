@@ -2,7 +2,6 @@
 
 import sys
 from collections.abc import Generator, Hashable, Iterator, Mapping, Sequence
-from itertools import accumulate, pairwise, product
 from math import prod
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -12,6 +11,7 @@ from uuid import uuid4
 import numpy as np
 from numpy.typing import NDArray
 
+from daskem.data.planning import boxes
 from daskem.data.rows import Output, Rows
 from daskem.data.tables.rows import TableRows
 from daskem.threads import thread_count
@@ -77,9 +77,10 @@ def _index_tasks(rows: Rows) -> dict[Hashable, Any]:
     from dask.task_spec import Task, TaskRef
 
     name = f"index-{uuid4().hex}"
+    partitions: list[Any] = [part.dependencies[0] for part in rows.parts]
     return {
-        (name, number): Task((name, number), getattr, TaskRef(part.dependencies[0]), "index")
-        for number, part in enumerate(rows.parts)
+        (name, number): Task((name, number), getattr, TaskRef(key), "index")
+        for number, key in enumerate(partitions)
     }
 
 
@@ -121,9 +122,8 @@ def _assemble(arrays: _Arrays, n_axes: int, folder: Path) -> _Arrays:
         name: np.memmap(folder / str(number), array.dtype, "w+", shape=array.shape)
         for number, (name, array) in enumerate(arrays.items())
     }
-    chunks = next(iter(arrays.values())).chunks[:n_axes]
-    spans = [[slice(*edges) for edges in pairwise([0, *accumulate(sizes)])] for sizes in chunks]
-    for region, (block, _) in zip(product(*spans), _dask_blocks(arrays), strict=True):
+    grid = next(iter(arrays.values())).chunks[:n_axes]
+    for region, (block, _) in zip(boxes(grid), _dask_blocks(arrays), strict=True):
         for name, target in targets.items():
             target[region] = block[name]
     return targets

@@ -8,6 +8,8 @@ from glob import has_magic
 from pathlib import PurePosixPath
 from typing import IO, Any, Literal
 
+from daskem.data.extras import require
+
 Format = Literal["parquet", "text"]
 
 _FORMATS: dict[str, Format] = {
@@ -44,7 +46,9 @@ class File:
 
     def open(self) -> IO[bytes]:
         """The decompressed bytes."""
-        stream: IO[bytes] = self.filesystem.open(self.path, "rb", compression=self.compression)
+        # Object stores read 50 MiB ahead by default, which suits only a stream that is read to its end.
+        ahead = None if self.compression else 2**20
+        stream: IO[bytes] = self.filesystem.open(self.path, block_size=ahead, compression=self.compression)
         return stream
 
     @contextmanager
@@ -81,6 +85,8 @@ def find_files(source: str | os.PathLike[str], storage_options: Mapping[str, Any
     from dask.utils import natural_sort_key
     from fsspec.core import url_to_fs
 
+    if os.fspath(source).startswith(("s3://", "s3a://")):
+        require("s3fs", "s3")
     filesystem, path = url_to_fs(os.fspath(source), **(storage_options or {}))
     filesystem.invalidate_cache()
     if filesystem.isfile(path):

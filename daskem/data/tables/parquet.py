@@ -9,11 +9,11 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from daskem.data.planning import PART_BYTES, SMALLEST_ROW_BYTES
 from daskem.data.tables.arrow import cells_of, describe
 from daskem.data.tables.files import File
 from daskem.data.tables.streams import item_of_stream
 from daskem.data.tables.table import (
-    PART_BYTES,
     SAVED_INDEX,
     Cells,
     Column,
@@ -32,16 +32,22 @@ _LARGEST_WHOLE_GROUP = 4 * PART_BYTES
 
 
 class ParquetTable(Table):
+    columns: dict[str, Column]
+
     def __init__(self, files: Sequence[File]) -> None:
         self._files = files
         self._schemas, self._group_lengths = zip(*map_in_threads(_read_footer, files), strict=True)
         self.sources = tuple(file.url for file in files)
         self.n_rows = sum(map(sum, self._group_lengths))
         self.columns = _columns(self._schemas[0], files[0])
+        # A later file that stores a column more precisely must not be rounded to the first one's type.
+        doubles = {field.name for schema in self._schemas for field in schema if field.type == pa.float64()}
+        for name in doubles & self.columns.keys():
+            self.columns[name] = describe(pa.float64(), self.columns[name].is_index)
         self.named = not are_positions([name for name, column in self.columns.items() if not column.is_index])
 
     def plan(self, request: Request) -> Plan:
-        row_bytes = request.dtype.itemsize * len(request.names)
+        row_bytes = max(SMALLEST_ROW_BYTES, request.dtype.itemsize * len(request.names))
         pieces: list[Piece] = []
         for file, schema, lengths in zip(self._files, self._schemas, self._group_lengths, strict=True):
             columns = _columns(schema, file)
@@ -52,7 +58,7 @@ class ParquetTable(Table):
                         f"Column {name!r} of {file.url} holds {columns[name].content}, not numbers."
                     )
             pieces += _pieces(file, lengths, request, row_bytes)
-        return Plan(pieces)
+        return Plan(pieces or [Piece(partial(_read_groups, self._files[0], [], request), 0)])
 
 
 def _columns(schema: Any, file: File) -> dict[str, Column]:

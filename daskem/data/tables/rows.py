@@ -1,103 +1,145 @@
 """A table with its features chosen."""
 
-from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from itertools import accumulate, pairwise
+from math import nan
 from typing import Any
 from uuid import uuid4
 
 import numpy as np
+from numpy.typing import NDArray
 
+from daskem.data.arrangement import arrange_array
+from daskem.data.array_rows import ArrayRows
+from daskem.data.assembly import Assembly, Placement, Role
+from daskem.data.locating import Locator
+from daskem.data.planning import boxes
+from daskem.data.results import lazy_results
 from daskem.data.rows import Chunk, Output, Part, RowFunction, Rows
-from daskem.data.tables.chunks import Annotations, PerRow, read_chunk
-from daskem.data.tables.table import Piece, Plan, Request, Table, check_present, unique_names
+from daskem.data.tables.table import Cells, Piece, Plan, Request, Table, check_present, unique_names
+
+PerRow = str | NDArray[Any]
+"""A column's name, or a value for each row."""
 
 _CHOOSE = "Choose the columns to use with variables=[...] (--variables)."
 
 
+@dataclass(eq=False, repr=False)
 class TableRows(Rows):
     """Columns are judged as features only when rows are first wanted, since a model may yet pick its own."""
 
-    def __init__(self, table: Table, annotations: Annotations, chosen: tuple[str, ...] | None = None) -> None:
-        self.table = table
-        self._annotations = annotations
-        self._chosen = chosen
-        check_present([*(chosen or ()), *annotations.columns], table.columns, "The table")
-        others = (name for name, column in table.columns.items() if not column.is_index)
-        self._features = (
-            tuple(n for n in others if n not in annotations.columns) if chosen is None else chosen
-        )
-        self.n_features = len(self._features)
-        self.feature_names = self._features if table.named else None
-        self.shape = None if table.n_rows is None else (table.n_rows,)
-        self.in_memory = table.in_memory
-        self.sources = table.sources
+    table: Table
+    nodata: float | None = None
+    chosen: tuple[str, ...] | None = None
+    attached: tuple[tuple[Role, PerRow], ...] = ()
 
-    def attach(self, *, weights: Any = None, groups: Any = None) -> Rows:
-        annotations = self._annotations
-        if weights is not None:
-            annotations = replace(annotations, weights=(*annotations.weights, per_row(weights)))
-        if groups is not None:
-            annotations = replace(annotations, groups=per_row(groups))
-        return TableRows(self.table, annotations, self._chosen)
-
-    def with_features(self, names: Sequence[str]) -> Rows:
-        return TableRows(self.table, self._annotations, tuple(unique_names(names, "The choice of features")))
-
-    @cached_property
-    def plan(self) -> Plan:
-        self._check_columns()
-        dtypes = {self.table.columns[name].dtype for name in self._features}
-        common = np.result_type(*(dtype for dtype in dtypes if dtype is not None))
-        dtype = np.dtype(np.float32 if common in (np.float16, np.float32) else np.float64)
-        return self.table.plan(Request(self._features, dtype, self._annotations.columns))
-
-    def _check_columns(self) -> None:
-        if not self._features:
-            raise ValueError(f"The table has no columns left to use as features. {_CHOOSE}")
+    def __post_init__(self) -> None:
         columns = self.table.columns
-        numbers = [*self._features, *replace(self._annotations, groups=None).columns]
-        if unfit := [name for name in numbers if columns[name].dtype is None]:
-            causes = " ".join(f"Column {name!r} holds {columns[name].content}." for name in unfit)
-            raise ValueError(f"Features, weights and masks must be numbers. {causes} {_CHOOSE}")
-        if self._chosen is None and columns[first := self._features[0]].counts_rows:
-            raise ValueError(f"Column {first!r} counts the rows, so it is probably not a feature. {_CHOOSE}")
+        self._extras = tuple(given for _, given in self.attached if isinstance(given, str))
+        check_present([*(self.chosen or ()), *self._extras], columns, "The table")
+        others = tuple(name for name in columns if not columns[name].is_index and name not in self._extras)
+        self._features = others if self.chosen is None else self.chosen
+        self.n_features = len(self._features)
+        self.feature_names = self._features if self.table.named else None
+        self.shape = None if self.table.n_rows is None else (self.table.n_rows,)
+        self.in_memory, self.sources = self.table.in_memory, self.table.sources
+        common = np.result_type(bool, *{np.dtype(columns[name].dtype) for name in self._features})
+        self.dtype = np.dtype(np.float32 if common in (np.float16, np.float32) else np.float64)
+        self.masks = (f"nodata={self.nodata}",) * (self.nodata is not None)
+        self.masks += tuple(role for role, _ in self.attached if role == "mask")
+
+    def __repr__(self) -> str:
+        return f"<Rows: {self.shape or 'unknown length'} × {self.n_features} columns of {self.dtype}>"
+
+    @property
+    def parts(self) -> Sequence[Part]:
+        return self._as_arrays.parts if self.in_memory else self._parts
 
     @property
     def graph(self) -> Mapping[Hashable, Any]:
-        return self.plan.graph
-
-    @cached_property
-    def parts(self) -> Sequence[Part]:
-        pieces = self.plan.pieces
-        if self.shape is None and not self._annotations.has_arrays:
-            return [Part(partial(read_chunk, p.read, self._annotations), p.dependencies) for p in pieces]
-        edges = [0, *accumulate(_lengths(self.plan))]
-        regions = [slice(start, stop) for start, stop in pairwise(edges)]
-        return [
-            Part(
-                partial(read_chunk, piece.read, self._annotations.of_rows(region, edges[-1])),
-                piece.dependencies,
-                None if self.shape is None else (region,),
-            )
-            for piece, region in zip(pieces, regions, strict=True)
-        ]
+        return self._plan.graph
 
     def whole(self) -> Chunk:
-        return self.parts[0].read()
+        return self._as_arrays.whole()
+
+    def attach(self, *, weights: Any = None, groups: Any = None) -> "TableRows":
+        return self.with_values("weights", weights).with_values("groups", groups)
+
+    def with_values(self, role: Role, given: Any) -> "TableRows":
+        if given is None:
+            return self
+        per_row = given if isinstance(given, str) else np.asarray(given)
+        return replace(self, attached=(*self.attached, (role, per_row)))
+
+    def with_features(self, names: Sequence[str]) -> "TableRows":
+        return replace(self, chosen=tuple(unique_names(names, "The choice of features")))
 
     def map(self, function: RowFunction, outputs: Mapping[str, Output]) -> dict[str, Any]:
-        raise NotImplementedError
+        if self.in_memory:
+            return self._as_arrays.map(function, outputs)
+        lengths: list[Any] = [nan if piece.n_rows is None else piece.n_rows for piece in self._plan.pieces]
+        return lazy_results(self.parts, self.graph, (tuple(lengths),), function, outputs)
+
+    @cached_property
+    def _plan(self) -> Plan:
+        if not self._features:
+            raise ValueError(f"The table has no columns left to use as features. {_CHOOSE}")
+        columns = self.table.columns
+        extras = [given for role, given in self.attached if isinstance(given, str) and role != "groups"]
+        if unfit := [name for name in (*self._features, *extras) if columns[name].dtype is None]:
+            causes = " ".join(f"Column {name!r} holds {columns[name].content}." for name in unfit)
+            raise ValueError(f"{causes} Only numbers can be fitted. {_CHOOSE}")
+        if self.chosen is None and columns[first := self._features[0]].counts_rows:
+            raise ValueError(f"Column {first!r} counts the rows, so it is probably not a feature. {_CHOOSE}")
+        return self.table.plan(Request(self._features, self.dtype, self._extras))
+
+    @cached_property
+    def _as_arrays(self) -> ArrayRows:
+        values, extras = self._plan.pieces[0].read()
+        locate: Any = Locator().locate
+        axes, fields, _ = arrange_array(locate(values), None)
+        rows = ArrayRows(axes, tuple(fields), self.feature_names, locate, self.nodata)
+        for role, given in self.attached:
+            rows = rows.with_array(role, extras[given] if isinstance(given, str) else given)
+        return rows
+
+    @cached_property
+    def _parts(self) -> list[Part]:
+        pieces = self._plan.pieces
+        placements = [Placement("values", (0,), (1,)), *(Placement(role, (0,)) for role, _ in self.attached)]
+        read = partial(_read, Assembly(tuple(placements), self.nodata))
+        attached = [given for _, given in self.attached]
+        if self.shape is None and all(isinstance(given, str) for given in attached):
+            return [Part(partial(read, piece.read, attached), piece.dependencies) for piece in pieces]
+        lengths = _lengths(self._plan)
+        attached = [_for_each_row(role, given, sum(lengths)) for role, given in self.attached]
+        parts = []
+        for piece, region in zip(pieces, boxes((lengths,)), strict=True):
+            own = [given if isinstance(given, str) else given[region] for given in attached]
+            known = None if self.shape is None else region
+            parts.append(Part(partial(read, piece.read, own), piece.dependencies, known))
+        return parts
 
 
-def per_row(given: Any) -> PerRow:
-    return given if isinstance(given, str) else np.asarray(given)
+def _read(
+    assembly: Assembly, read: Callable[..., Cells], attached: Sequence[PerRow], *dependencies: Any
+) -> Chunk:
+    values, extras = read(*dependencies)
+    return assembly([values, *(extras[given] if isinstance(given, str) else given for given in attached)])
 
 
-def _lengths(plan: Plan) -> Sequence[int]:
+def _for_each_row(role: Role, given: PerRow, n_rows: int) -> PerRow:
+    if isinstance(given, str):
+        return given
+    if given.shape not in ((), (1,), (n_rows,)):
+        raise ValueError(f"The {role} cannot have shape {given.shape}, since the table has {n_rows} rows.")
+    return np.broadcast_to(given, n_rows)
+
+
+def _lengths(plan: Plan) -> tuple[int, ...]:
     """The rows of each piece. Where no metadata tells, this costs a pass."""
-    known = [piece.n_rows for piece in plan.pieces if piece.n_rows is not None]
+    known = tuple(piece.n_rows for piece in plan.pieces if piece.n_rows is not None)
     if len(known) == len(plan.pieces):
         return known
     from dask.base import get_scheduler
@@ -105,11 +147,11 @@ def _lengths(plan: Plan) -> Sequence[int]:
     from dask.threaded import get
 
     name = f"count-rows-{uuid4().hex}"
-    tasks = {
-        (name, number): Task((name, number), partial(_count, piece), *map(TaskRef, piece.dependencies))
-        for number, piece in enumerate(plan.pieces)
-    }
-    return list((get_scheduler() or get)({**plan.graph, **tasks}, list(tasks)))
+    keys = [(name, number) for number in range(len(plan.pieces))]
+    graph: dict[Any, Any] = dict(plan.graph)
+    for key, piece in zip(keys, plan.pieces, strict=True):
+        graph[key] = Task(key, partial(_count, piece), *map(TaskRef, piece.dependencies))
+    return tuple((get_scheduler() or get)(graph, keys))
 
 
 def _count(piece: Piece, *dependencies: Any) -> int:

@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-PART_BYTES = 16 * 2**20
 SAVED_INDEX = "Unnamed: 0"
 """What pandas calls its own index after a round trip through CSV."""
 
@@ -49,7 +48,7 @@ class Piece:
 
     read: Callable[..., Cells]
     n_rows: int | None = None
-    dependencies: tuple[Hashable, ...] = ()
+    dependencies: tuple[Any, ...] = ()
 
 
 @dataclass(frozen=True)

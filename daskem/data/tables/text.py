@@ -10,12 +10,13 @@ import pyarrow as pa
 import pyarrow.csv
 from fsspec.utils import read_block
 
+from daskem.data.planning import PART_BYTES
 from daskem.data.tables.arrow import cells_of
 from daskem.data.tables.dialect import MISSING
 from daskem.data.tables.files import File
 from daskem.data.tables.layout import Layout, find_layout
 from daskem.data.tables.streams import item_of_stream
-from daskem.data.tables.table import PART_BYTES, Cells, Piece, Plan, Request, Table, check_present
+from daskem.data.tables.table import Cells, Piece, Plan, Request, Table, check_present
 from daskem.threads import map_in_threads
 
 _HEAD_BYTES = 2**16
@@ -98,38 +99,34 @@ def _cut(source: tuple[File, Layout]) -> list[Callable[[], bytes]]:
         return [partial(item_of_stream, key, start, number, count) for number in range(count)]
     # A range starts after the next line end, so the first one starts at the header's.
     offsets = range(max(0, layout.start - 1), file.size, PART_BYTES)
-    return [
-        partial(_block_at, file, layout.newline, offset, PART_BYTES, len(offsets) > 1) for offset in offsets
-    ]
+    return [partial(_block_at, file, layout.newline, offset, PART_BYTES) for offset in offsets]
 
 
-def _block_at(file: File, newline: bytes, offset: int, size: int, is_cut: bool) -> bytes:
+def _block_at(file: File, newline: bytes, offset: int, size: int) -> bytes:
     with file.open() as stream:
-        block: bytes = read_block(stream, offset, size, newline)
-    if is_cut and _ends_in_quotes(block):
-        raise ValueError(
-            f"{file.url} has an unclosed quote, or a quoted cell with a line break, after byte {offset:,}, "
-            "so it cannot be cut into rows safely. Remove it, or save the table as Parquet."
-        )
-    return block
+        return bytes(read_block(stream, offset, size, newline))
 
 
 def _blocks(file: File, layout: Layout, size: int) -> Iterator[bytes]:
     with file.open() as stream:
         stream.read(layout.start)
-        rest = b""
+        block = _read_bytes(stream, size, file)
         while more := _read_bytes(stream, size, file):
-            block, newline, rest = (rest + more).rpartition(layout.newline)
-            while _ends_in_quotes(block) and len(rest) < _HEAD_BYTES:
-                block, newline, line = block.rpartition(layout.newline)
-                rest = line + layout.newline + rest
-            yield block + newline
-        if rest:
-            yield rest
+            end = block.rfind(layout.newline) + 1
+            if (quote := _open_quote(block[:end], layout.delimiter)) is not None:
+                # A cell that outlasts a whole block is an unclosed quote, which reading will report.
+                end = block.rfind(layout.newline, 0, quote) + 1 or end
+            yield block[:end]
+            block = block[end:] + more
+        yield block
 
 
-def _ends_in_quotes(block: bytes) -> bool:
-    return b'"' in block and block.count(b'"') % 2 == 1
+def _open_quote(block: bytes, delimiter: str) -> int | None:
+    """Where a quoted cell starts that is still open at the end. A quote inside a cell, as in 5", is plain."""
+    if b'"' not in block or block.count(b'"') % 2 == 0:
+        return None
+    quoted = re.finditer(rb'(?<![^\r\n%s])"(?:[^"]++|"")*+("?)' % re.escape(delimiter.encode()), block)
+    return next((cell.start() for cell in quoted if not cell[1]), None)
 
 
 def _read(
@@ -137,6 +134,11 @@ def _read(
 ) -> Cells:
     with file.unchanged():
         block = fetch()
+    if (quote := _open_quote(block, layout.delimiter)) is not None:
+        raise ValueError(
+            f"{file.url} has an unclosed quote, or a quoted cell with a line break where the file was cut, "
+            f"at {block[quote : quote + 40]!r}. Correct the cell, or save the table as Parquet."
+        )
     names = list(layout.columns)
 
     def skip_if_blank(row: Any) -> str:
