@@ -33,7 +33,7 @@ class ArrayRows(Rows):
         values = [field for field in self.fields if field.placement.role == "values"]
         self.n_features = len(self.columns) if self.columns else sum(field.width for field in values)
         self.shape = None if isnan(self.axes.shape[0]) else self.axes.shape
-        self.dims = self.axes.dims
+        self.dims, self.attrs = self.axes.dims, self.axes.attrs
         self.dtype = np.result_type(*(field.source.dtype for field in values))
         self.in_memory = all(field.source.in_memory for field in self.fields)
         self.sources = tuple(dict.fromkeys(path for field in self.fields for path in field.source.paths))
@@ -120,7 +120,9 @@ class ArrayRows(Rows):
             None if isinstance(field.source, DaskSource) else field.source.loader(field.box(region))
             for field in self.fields
         ]
-        return Part(partial(_read, self._assembly, loads, blocks), dependencies, self.shape and region)
+        return Part(
+            partial(_read, self._assembly, loads, blocks), dependencies, region if self.shape else None
+        )
 
     @cached_property
     def _grid(self) -> planning.Grid:
@@ -142,11 +144,10 @@ class ArrayRows(Rows):
         return planning.plan_grid(self.shape, _row_units(lead, chunks), n_rows)
 
 
-def _planning_rank(field: Field) -> tuple[bool, bool, int]:
+def _planning_rank(field: Field) -> tuple[bool, bool, bool, int]:
     spans_rows = None not in field.placement.row_axes
     is_chunked = field.source.chunks is not None
-    weight = field.width * field.source.dtype.itemsize if field.placement.role == "values" else 0
-    return spans_rows, is_chunked, weight
+    return spans_rows, field.placement.role == "values", is_chunked, field.width * field.source.dtype.itemsize
 
 
 def _row_units(field: Field, chunks: Units) -> Units:

@@ -31,7 +31,9 @@ def open_dataset(dataset: Any, stored: Group | None = None) -> Group:
     def get(name: str) -> Variable | None:
         if name not in dataset.variables:
             return None
-        array = dataset[name]
+        array = dataset[name].copy(deep=False)
+        if "source" in dataset.encoding:
+            array.encoding["source"] = dataset.encoding["source"]
         found = _labelled(array, stored.variable(name).source) if stored else open_data_array(array)
         return replace(found, attrs={**dataset.attrs, **found.attrs})
 
@@ -49,8 +51,8 @@ def open_stored_dataset(node: Any, stored: Group) -> Group:
         decode_timedelta=False,
     )
     # A store lists its arrays in no fixed order, and the order of the features must not depend on that.
-    order = sorted(dataset.data_vars)
-    return replace(open_dataset(dataset, stored), list_names=lambda: [n for n in order if dataset[n].ndim])
+    group = open_dataset(dataset, stored)
+    return replace(group, list_names=lambda: sorted(group.list_names()))
 
 
 def packing_of(array: Any) -> dict[str, Any]:

@@ -14,10 +14,7 @@ from daskem.data.arrangement import FeatureDims, arrange_array, arrange_variable
 from daskem.data.array_rows import ArrayRows
 from daskem.data.locating import Locator
 from daskem.data.rows import Rows
-from daskem.data.sources import Group, MemorySource, Variable
-
-COPY_ATTRIBUTE = "daskem"
-"""Marks a group that `convert` wrote, and names its arrays of values and weights."""
+from daskem.data.sources import COPY_ATTRIBUTE, Group, MemorySource, Variable
 
 
 def open(
@@ -67,7 +64,7 @@ def open(
         raise ValueError(f"nodata must be one number, not {nodata!r}.")
     names = [variables] if isinstance(variables, str) else None if variables is None else list(variables)
 
-    if not isinstance(source, np.ndarray) and tables.is_table(source):
+    if not isinstance(source, np.ndarray) and tables.is_table(source, storage_options):
         _refuse(array_options, "a table")
         dialect = {name: value for name, value in table_options.items() if value is not None}
         return tables.open_table(
@@ -93,8 +90,8 @@ def open(
         _refuse({"variables": names}, "a single array")
         arranged = arrange_array(_numeric(found), feature_dims)
     elif names is None and (copy := found.attrs.get(COPY_ATTRIBUTE)):
-        arranged = arrange_array(found.variable(copy["values"]), feature_dims)
-        own_weights = copy.get("weights")
+        arranged = arrange_array(found.variable("values"), feature_dims)
+        own_weights = "weights" if copy["has_weights"] else None
     else:
         chosen = _choose(found, names, [name for name in (mask, weights) if isinstance(name, str)])
         if len(chosen) == 1 and not found.is_dataset:

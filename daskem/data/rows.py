@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
+from types import MappingProxyType
 from typing import Any
 
 import numpy as np
@@ -66,6 +67,8 @@ class Rows(ABC):
     """What leaves out cells or rows besides NaN, in words."""
     dims: tuple[Hashable, ...] | None = None
     """The names of the axes in `shape`, where they have names."""
+    attrs: Mapping[str, Any] = MappingProxyType({})
+    """The attributes that place the rows on the Earth, which written results keep."""
 
     @property
     @abstractmethod

@@ -13,6 +13,9 @@ Load = Callable[[], NDArray[Any]]
 Units = tuple[int | tuple[int, ...], ...]
 """For each axis, the length of the pieces that are read whole, or all their lengths."""
 
+COPY_ATTRIBUTE = "daskem"
+"""Marks a group that `convert` wrote, and says what its arrays are."""
+
 
 class Source:
     """An array that can be read box by box."""
@@ -53,6 +56,10 @@ class DaskSource(Source):
     def __init__(self, array: Any) -> None:
         self.array, self.shape, self.dtype, self.chunks = array, array.shape, array.dtype, array.chunks
         self.masked = isinstance(array._meta, np.ma.MaskedArray)
+        # from_zarr keeps the stored array as a node of its own.
+        layers = (layer for name, layer in array.dask.layers.items() if str(name).startswith("original-"))
+        stores = [getattr(node, "store", None) for layer in layers for node in layer.values()]
+        self.paths = tuple(str(store.root.absolute()) for store in stores if store and hasattr(store, "root"))
 
 
 @dataclass(frozen=True)

@@ -64,27 +64,29 @@ class StoredArray:
         try:
             values = await zarr.AsyncArray(self.metadata, StorePath(watched, self.path)).getitem(box)
         except Exception as error:
-            if isinstance(error, MemoryError) or error in watched.failures:
+            if watched.failures:
+                raise watched.failures[0] from None  # zarr may have wrapped it in an exception group.
+            if isinstance(error, MemoryError):
                 raise
-            await self._check_unchanged(store)
+            await self._check_unchanged(store, watched.not_found - absent)
             keys = sorted(watched.found)
             raise ValueError(
                 f"{self.title} has a corrupt chunk, among {', '.join(keys[:4])}{', ...' * (len(keys) > 4)} "
                 f"({type(error).__name__}: {error}). Write it again or restore it."
             ) from error
-        await self._check_unchanged(store)
-        if lost := watched.not_found - absent:
-            raise FileNotFoundError(
-                f"Chunk {min(lost)} of {self.title} has gone since the array was opened. "
-                "Leave the store unchanged while it is in use."
-            )
+        await self._check_unchanged(store, watched.not_found - absent)
         return np.asarray(values)
 
-    async def _check_unchanged(self, store: Store) -> None:
+    async def _check_unchanged(self, store: Store, lost_keys: set[str]) -> None:
         if (layout := await self.read_layout(store)) != self.layout:
             raise ValueError(
                 f"{self.title} was resized or rewritten after it was opened: its shape was "
                 f"{self.metadata.shape} and is {tuple(layout.get('shape', ()))}. Open it again."
+            )
+        if lost_keys:
+            raise FileNotFoundError(
+                f"Chunk {min(lost_keys)} of {self.title} has gone since the array was opened. "
+                "Leave the store unchanged while it is in use."
             )
 
     def _not_found(self) -> FileNotFoundError:
@@ -110,6 +112,12 @@ def _open_zip(path: Path, modified: int, size: int, process: int) -> ZipStore:
 
 class _WatchedStore(WrapperStore[Store]):
     """Notes what zarr asked for, so that absent chunks and failed transfers can be told from corrupt data."""
+
+    # Newer versions of zarr have shortcuts to the wrapped store. These two lead them through `get`.
+    _supports_sync_io = False
+
+    def get_ranges(self, *args: Any, **kwargs: Any) -> Any:
+        return super(WrapperStore, self).get_ranges(*args, **kwargs)  # type: ignore[misc, unused-ignore]
 
     def __init__(self, store: Store) -> None:
         super().__init__(store)

@@ -15,14 +15,14 @@ from zarr.core.sync import sync
 from zarr.storage import LocalStore, MemoryStore, StorePath, ZipStore
 
 from daskem.data.labelled import decode, open_stored_dataset, packing_of
-from daskem.data.sources import Box, Group, Load, Source, Variable
+from daskem.data.sources import COPY_ATTRIBUTE, Box, Group, Load, Source, Variable
 from daskem.data.zarr_reading import StoredArray, open_zip
 
 
 class ZarrSource(Source):
     def __init__(self, array: Any, nodata: float | None, fill_absent: bool) -> None:
-        store, self.paths = _portable(array.store, array.path)
-        title = self.paths[0] if self.paths else "The zarr array"
+        store, self.paths = _portable(array.store)
+        title = "/".join((*self.paths, array.path)).rstrip("/") or "The zarr array"
         stored = StoredArray(title, store, array.path, replace(array.metadata, attributes={}))
         self._stored = replace(stored, layout=sync(stored.read_layout(stored.open_store())))
         if tuple((self._stored.layout or {})["shape"]) != array.shape:
@@ -40,13 +40,13 @@ class ZarrSource(Source):
 
         self._key_shape: tuple[int, ...] = array.shards or array.chunks
         expected = self._keys(tuple(slice(0, size) for size in self.shape))
-        self._absent = expected - _stored_keys(stored.open_store(), array.path)
+        self._absent = expected - stored_keys(stored.open_store(), array.path)
         fill_is_missing = fill[0] != fill[0] or (nodata is not None and fill[0] == nodata)
         if self._absent and not (fill_absent or fill_is_missing):
             raise ValueError(
                 f"{title} lacks {len(self._absent)} of its {len(expected)} chunks. Either they hold only the "
-                f"fill value {fill[0]}, or writing was interrupted. Pass nodata={fill[0]} to leave such cells "
-                'out, or absent_chunks="fill" to take them as data.'
+                f"fill value {fill[0]}, or writing was interrupted. Pass nodata={fill[0]} to leave such "
+                'cells out, or absent_chunks="fill" to take them as data.'
             )
 
     def loader(self, box: Box) -> Load:
@@ -109,18 +109,18 @@ def _open_node(source: Any, inner: str, storage_options: Mapping[str, Any] | Non
             raise FileNotFoundError(f"There is no zarr array or group at {where}. Check the path.") from None
 
 
-def _portable(store: Store, path: str) -> tuple[Store | Path, tuple[str, ...]]:
-    """The store in a form that means the same in any process, and where the array lies."""
+def _portable(store: Store) -> tuple[Store | Path, tuple[str, ...]]:
+    """The store in a form that means the same in any process, and where it lies."""
     if isinstance(store, ZipStore):
         return Path(store.path).absolute(), (str(Path(store.path).absolute()),)
     if isinstance(store, LocalStore):
         root = store.root.absolute()
         local = LocalStore(root, read_only=True) if type(store) is LocalStore else store
-        return local, (str(root / path),)
-    return store, () if isinstance(store, MemoryStore) else (str(StorePath(store, path)),)
+        return local, (str(root),)
+    return store, () if isinstance(store, MemoryStore) else (str(StorePath(store)),)
 
 
-def _stored_keys(store: Store, path: str) -> set[str]:
+def stored_keys(store: Store, path: str) -> set[str]:
     if isinstance(store, LocalStore):  # Many times quicker than the store's own listing.
         start = len(os.path.join(store.root, ""))  # noqa: PTH118
         walk = os.walk(store.root / path, followlinks=True)
@@ -140,7 +140,9 @@ def _dimension_names(array: Any) -> tuple[str, ...] | None:
 
 
 def _is_dataset(group: Any) -> bool:
-    """Whether arrays name their axes and agree on the lengths, which the levels of an image pyramid do not."""
+    """Whether arrays name their axes and agree on the lengths, unlike the levels of an image pyramid."""
+    if COPY_ATTRIBUTE in group.attrs:
+        return bool(group.attrs[COPY_ATTRIBUTE]["has_coordinates"])
     sizes: dict[str, int] = {}
     for _, array in group.arrays():
         dims = _dimension_names(array) or ()
