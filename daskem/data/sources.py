@@ -3,6 +3,7 @@
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -58,8 +59,18 @@ class DaskSource(Source):
         self.masked = isinstance(array._meta, np.ma.MaskedArray)
         # from_zarr keeps the stored array as a node of its own.
         layers = (layer for name, layer in array.dask.layers.items() if str(name).startswith("original-"))
-        stores = [getattr(node, "store", None) for layer in layers for node in layer.values()]
-        self.paths = tuple(str(store.root.absolute()) for store in stores if store and hasattr(store, "root"))
+        nodes = (node for layer in layers for node in layer.values())
+        self.paths = tuple(path for node in nodes for path in store_paths(getattr(node, "store", None)))
+
+
+def store_paths(store: Any) -> tuple[str, ...]:
+    """The absolute path or URL of a zarr store, if it has one."""
+    location = getattr(store, "root", None) or getattr(store, "path", None)
+    if not location:
+        return ()
+    if hasattr(store, "fs") and "file" not in store.fs.protocol:
+        return (store.fs.unstrip_protocol(location),)
+    return (str(Path(location).absolute()),)
 
 
 @dataclass(frozen=True)

@@ -15,13 +15,13 @@ from zarr.core.sync import sync
 from zarr.storage import LocalStore, MemoryStore, StorePath, ZipStore
 
 from daskem.data.labelled import decode, open_stored_dataset, packing_of
-from daskem.data.sources import COPY_ATTRIBUTE, Box, Group, Load, Source, Variable
+from daskem.data.sources import COPY_ATTRIBUTE, Box, Group, Load, Source, Variable, store_paths
 from daskem.data.zarr_reading import StoredArray, open_zip
 
 
 class ZarrSource(Source):
     def __init__(self, array: Any, nodata: float | None, fill_absent: bool) -> None:
-        store, self.paths = _portable(array.store)
+        store, self.paths = _portable(array.store), store_paths(array.store)
         title = "/".join((*self.paths, array.path)).rstrip("/") or "The zarr array"
         stored = StoredArray(title, store, array.path, replace(array.metadata, attributes={}))
         self._stored = replace(stored, layout=sync(stored.read_layout(stored.open_store())))
@@ -92,7 +92,7 @@ def _open_node(source: Any, inner: str, storage_options: Mapping[str, Any] | Non
         return source
     if isinstance(source, StorePath):
         source, inner = source.store, source.path
-    store = Path(source.path).absolute() if isinstance(source, ZipStore) else source
+    store = _portable(source)
     if isinstance(store, Path) and store.is_file():
         store = open_zip(store)
     options = dict(storage_options) if storage_options else None
@@ -109,15 +109,11 @@ def _open_node(source: Any, inner: str, storage_options: Mapping[str, Any] | Non
             raise FileNotFoundError(f"There is no zarr array or group at {where}. Check the path.") from None
 
 
-def _portable(store: Store) -> tuple[Store | Path, tuple[str, ...]]:
-    """The store in a form that means the same in any process, and where it lies."""
+def _portable(store: Store) -> Store | Path:
+    """The store in a form that means the same in any process."""
     if isinstance(store, ZipStore):
-        return Path(store.path).absolute(), (str(Path(store.path).absolute()),)
-    if isinstance(store, LocalStore):
-        root = store.root.absolute()
-        local = LocalStore(root, read_only=True) if type(store) is LocalStore else store
-        return local, (str(root),)
-    return store, () if isinstance(store, MemoryStore) else (str(StorePath(store)),)
+        return Path(store.path).absolute()
+    return LocalStore(store.root.absolute(), read_only=True) if type(store) is LocalStore else store
 
 
 def stored_keys(store: Store, path: str) -> set[str]:
