@@ -1,0 +1,172 @@
+"""EM sped up by quasi-Newton steps in the space of the sufficient statistics.
+
+EM maps statistics s to S(M(s)). The *residual* S(M(s)) − s is the objective's gradient times the inverse of
+the complete-data information, and the change that it makes in the natural parameters is the gradient
+itself. That is all that L-BFGS needs, with EM as its preconditioner. Extrapolated statistics go through the
+model's own M-step, so constraints, priors and frozen parameters hold without further code.
+"""
+
+import math
+
+import numpy as np
+
+from daskem.engine.loop import Rule, Run, Scored
+from daskem.engine.plain import extrapolated_gain
+from daskem.protocols import InvalidParameters
+from daskem.records import Array, Record, Tree
+from daskem.statistics import flatten, unflatten
+
+_MAX_SECANTS = 12
+_MAX_STORED = 2**24
+"""Numbers in all secants together."""
+
+
+class Point(Record):
+    """An accepted iterate, in flattened statistics."""
+
+    position: Array
+    residual: Array
+    gradient: Array | None
+    """None for a model that does not give its natural parameters."""
+
+
+class Secant(Record):
+    """How a step changed things. The last two are decreases."""
+
+    step: Array
+    residual: Array
+    gradient: Array | None
+
+
+class Memory(Record):
+    frame: Tree
+    """Statistics whose shape and centres all vectors share."""
+    trial: Array
+    """The statistics from which the candidate was made."""
+    point: Point | None = None
+    secants: tuple[Secant, ...] = ()
+    is_plain: bool = True
+    n_rejected: int = 0
+    reach: float = 1.0
+    """Lengthens the steps while the objective curves upwards, as it does when leaving a saddle."""
+    predicted: float = math.inf
+    """The gain that the last step promised."""
+
+
+class Accelerated(Rule):
+    def advance(self, run: Run, scored: Scored) -> Run:
+        memory: Memory | None = run.memory
+        if memory is None or memory.is_plain:
+            if not math.isfinite(scored.objective):
+                return run.replace(stop_reason="not_finite")
+            if self.has_fallen(run, scored):
+                return run.replace(stop_reason="objective_fell")
+            if self.model.monotone and run.best is not None and scored.objective <= run.best.objective:
+                return run.replace(remaining=0.0, stop_reason="tol")  # nothing is left but rounding
+        elif not scored.objective > run.accepted.objective:
+            return self.retreat(run, memory)
+        return self.propose(run, scored, memory)
+
+    def target(self, run: Run, scored: Scored) -> tuple[Tree, float]:
+        """The statistics that a step without secants would go to, and the gain that is known to bring."""
+        return scored.evaluation.statistics, 0.0
+
+    def propose(self, run: Run, scored: Scored, memory: Memory | None) -> Run:
+        model, params, statistics = self.model, scored.params, scored.evaluation.statistics
+        target, gain = self.target(run, scored)
+        plain = model.m_step(params, statistics)
+        if memory is None:
+            trial = flatten(target, statistics)
+            if target is statistics or (candidate := self._parameters(params, trial, statistics)) is None:
+                return Run(plain, scored, memory=Memory(statistics, flatten(statistics, statistics)))
+            return Run(
+                candidate,
+                scored,
+                memory=Memory(statistics, trial, is_plain=False, predicted=gain or math.inf),
+            )
+
+        frame = memory.frame
+        before, after = model.natural_parameters(params, frame), model.natural_parameters(plain, frame)
+        gradient = None if before is None else flatten(after, frame) - flatten(before, frame)
+        point = Point(memory.trial, flatten(target, frame) - memory.trial, gradient)
+        secants, reach = _remember(memory, point)
+        step = (_anderson_step if gradient is None else _lbfgs_step)(point, secants)
+        if gradient is None:
+            remaining = extrapolated_gain([*run.history[-3:], scored.objective])
+            gain = math.inf
+        else:
+            gain = max(gain, 0.5 * abs(gradient @ step) / scored.evaluation.weight)
+            remaining = self.estimate_remaining(run, scored, gain)
+        if secants or reach > 1 or target is not statistics:
+            for length in reach * np.array([1, 0.5, 0.25, 0.1]):
+                trial = point.position + length * step
+                if (candidate := self._parameters(params, trial, frame)) is not None:
+                    memory = Memory(frame, trial, point, secants, False, 0, reach, gain)
+                    return Run(candidate, scored, remaining=remaining, memory=memory)
+        memory = Memory(frame, flatten(statistics, frame), point, predicted=gain)
+        return Run(plain, scored, remaining=remaining, memory=memory)
+
+    def estimate_remaining(self, run: Run, scored: Scored, predicted: float) -> float:
+        """Secants have not seen the flattest directions, so recent gains count too, and all with a margin."""
+        recent = abs(scored.objective - run.history[-3:][0])
+        return 10 * predicted + 3 * recent
+
+    def retreat(self, run: Run, memory: Memory) -> Run:
+        """After a step that lost: try a shorter one, and then a plain one."""
+        best = run.accepted
+        if memory.point is not None and memory.n_rejected == 0:
+            trial = memory.point.position + 0.3 * (memory.trial - memory.point.position)
+            if (candidate := self._parameters(best.params, trial, memory.frame)) is not None:
+                return run.replace(
+                    candidate=candidate, memory=memory.replace(trial=trial, n_rejected=1, reach=1.0)
+                )
+        statistics = best.evaluation.statistics
+        fresh = Memory(statistics, flatten(statistics, statistics))
+        return run.replace(candidate=self.model.m_step(best.params, statistics), memory=fresh)
+
+    def _parameters(self, params: Tree, statistics: Array, frame: Tree) -> Tree | None:
+        try:
+            with np.errstate(all="ignore"):  # what is invalid but does not raise will score NaN, and lose
+                return self.model.m_step(params, unflatten(statistics, frame))
+        except (InvalidParameters, np.linalg.LinAlgError):
+            return None
+
+
+def _remember(memory: Memory, point: Point) -> tuple[tuple[Secant, ...], float]:
+    """The secants with the latest step among them, and the next reach."""
+    last = memory.point
+    if last is None:
+        return (), 1.0
+    gradient = None if last.gradient is None else last.gradient - point.gradient
+    secant = Secant(point.position - last.position, last.residual - point.residual, gradient)
+    if gradient is not None and not gradient @ secant.step > 0:
+        return memory.secants, min(2 * memory.reach, 64)
+    n_kept = min(max(_MAX_STORED // (3 * len(secant.step)), 1), _MAX_SECANTS)
+    return (*memory.secants, secant)[-n_kept:], 1.0
+
+
+def _lbfgs_step(point: Point, secants: tuple[Secant, ...]) -> Array:
+    """The two-loop recursion. Residuals stand in wherever it would apply the preconditioner to gradients."""
+    assert point.gradient is not None
+    if not secants:
+        return point.residual
+    steps, residuals, gradients = (
+        np.array(each) for each in zip(*(s.as_dict().values() for s in secants), strict=True)
+    )
+    curvatures = np.triu(steps @ gradients.T)
+    first = np.linalg.solve(curvatures, steps @ point.gradient)
+    step = point.residual - first @ residuals
+    second = np.linalg.solve(curvatures.T, curvatures.diagonal() * first - gradients @ step)
+    result: Array = step + second @ steps
+    return result
+
+
+def _anderson_step(point: Point, secants: tuple[Secant, ...]) -> Array:
+    """Without gradients: to where the residual would be least, were it linear in the last few steps."""
+    if not secants:
+        return point.residual
+    steps, residuals = np.array([s.step for s in secants[-5:]]), np.array([s.residual for s in secants[-5:]])
+    units = np.abs(steps).max(axis=0) + 1e-9 * np.abs(point.position) + 1e-300
+    mix = np.linalg.lstsq((residuals / units).T, point.residual / units, rcond=1e-7)[0]
+    result: Array = point.residual + mix @ (steps - residuals)
+    return result

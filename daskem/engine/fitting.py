@@ -1,0 +1,244 @@
+"""Whole fits: from a sample to starts, through the loop, to results. Several fits share every read."""
+
+import logging
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+
+from daskem.blocks import Block, Survey
+from daskem.engine.accelerated import Accelerated
+from daskem.engine.checkpoint import Checkpoint
+from daskem.engine.corrected import Corrected
+from daskem.engine.dataset import Dataset, sample_capacity, survey_of
+from daskem.engine.evaluation import WorstRows, evaluate
+from daskem.engine.limits import refuse_if_too_large
+from daskem.engine.loop import CONVERGED, Rule, Run, Stopping, finish, iterate
+from daskem.engine.online import Stepwise
+from daskem.engine.passes import BlockPasses
+from daskem.engine.plain import PlainEM
+from daskem.engine.sampling import Sample
+from daskem.engine.search import Search
+from daskem.protocols import Model
+from daskem.records import Array, Tree
+
+logger = logging.getLogger("daskem")
+
+Algorithm: TypeAlias = Literal["auto", "em", "online"]
+Start: TypeAlias = Callable[[Any, Callable[[], Block], np.random.Generator], Tree]
+"""Makes the user's start from the prepared model, a function that gives a sample, and random numbers."""
+
+
+@dataclass(frozen=True)
+class Problem:
+    model: Model
+    algorithm: Algorithm = "auto"
+    stopping: Stopping = Stopping()
+    n_init: int = 1
+    start: Start | None = None
+    learning_decay: float = 1.0
+
+
+@dataclass(frozen=True)
+class Progress:
+    """What a callback is told after each pass."""
+
+    iteration: int
+    """0 for the pass that scores the start."""
+    n_passes: int
+    """Full reads of the data so far."""
+    objective: float
+    """The best so far, for each row."""
+    remaining: float
+    """An estimate of what is left to gain."""
+    params: Tree
+
+
+@dataclass(frozen=True)
+class Fit:
+    """The outcome of EM. Everything describes `params`."""
+
+    model: Any
+    params: Tree
+    statistics: Tree
+    objective: float
+    log_likelihood: float
+    """The weighted total over all rows."""
+    history: Array
+    stop_reason: str
+    n_passes: int
+    n_samples: int
+    n_masked: int
+    total_weight: float
+
+    @staticmethod
+    def of(model: Model, run: Run, n_passes: int, n_masked: int) -> "Fit":
+        best, evaluation = run.accepted, run.accepted.evaluation
+        return Fit(
+            model=model,
+            params=best.params,
+            statistics=evaluation.statistics,
+            objective=best.objective,
+            log_likelihood=evaluation.log_likelihood,
+            history=np.array(run.history),
+            stop_reason=run.stop_reason or "end_of_data",
+            n_passes=n_passes,
+            n_samples=evaluation.n_rows,
+            n_masked=n_masked,
+            total_weight=evaluation.weight,
+        )
+
+    @property
+    def converged(self) -> bool:
+        return self.stop_reason in CONVERGED
+
+    @property
+    def n_iter(self) -> int:
+        return len(self.history) - 1
+
+
+class Fitting:
+    """Problems on one dataset, with a run for each start of each."""
+
+    def __init__(
+        self, problems: Sequence[Problem], data: Dataset, seed: int, checkpoint: Checkpoint | None
+    ) -> None:
+        n_features = data.rows.n_features
+        footprints = [problem.model.footprint(n_features) for problem in problems]
+        refuse_if_too_large(footprints, n_features)
+        self.problems, self.data, self.checkpoint = problems, data, checkpoint
+        seed, runs = checkpoint.resume(data, seed) if checkpoint else (seed, [])
+        data.begin(seed, max(sample_capacity(footprint, n_features) for footprint in footprints))
+        self.owners = [number for number, problem in enumerate(problems) for _ in range(_n_runs(problem))]
+        self._survey: Survey | None = None
+        self.models = [problem.model.prepared(self.survey) for problem in problems]
+        self.rules = [self._rule(owner) for owner in self.owners]
+        self.runs = runs or [Run(self._start(number)) for number in range(len(self.owners))]
+        for number, run in enumerate(runs):
+            if (
+                run.stop_reason in ("callback", "max_iter")
+                and len(run.history) <= self.rules[number].stopping.max_iter
+            ):
+                self.runs[number] = run.replace(stop_reason=None)
+
+    def sample(self) -> Sample:
+        is_new, sample = self.data.drawn is None, self.data.sample()
+        if is_new and self.checkpoint:
+            self.checkpoint.save(self.data, self.data.seed, [])
+        return sample
+
+    def survey(self) -> Survey:
+        if self._survey is None:
+            self._survey = survey_of(self.sample(), self.data.rows.feature_names)
+        return self._survey
+
+    def _rng(self, *purpose: int) -> np.random.Generator:
+        return np.random.default_rng([self.data.seed, *purpose])
+
+    def _small_sample(self, model: Model) -> Block:
+        sample = self.sample()
+        return sample.thinned(model.footprint(sample.rows.n_features).sample_rows).block()
+
+    def _large_sample(self, model: Model) -> Block | None:
+        """None where the data is so small that a sample would save nothing."""
+        sample = self.sample()
+        size = max(
+            min(len(sample.rows), sample.n_rows // 12), model.footprint(sample.rows.n_features).sample_rows
+        )
+        return (
+            sample.thinned(size).block()
+            if sample.n_rows >= 6 * min(size, len(sample.rows)) or not sample.is_whole
+            else None
+        )
+
+    def _rule(self, owner: int) -> Rule:
+        problem, model = self.problems[owner], self.models[owner]
+        if problem.algorithm == "online":
+            return Stepwise(model, problem.learning_decay, searches=problem.start is None)
+        if problem.algorithm == "em":
+            return PlainEM(model, problem.stopping)
+        if (sample := self._large_sample(model)) is None:
+            return Accelerated(model, problem.stopping)
+        reconsider = None if problem.start else partial(self._reconsider, model)
+        return Corrected(model, problem.stopping, sample, self.sample().n_rows, reconsider)
+
+    def _start(self, number: int) -> Tree:
+        owner = self.owners[number]
+        problem, model, restart = self.problems[owner], self.models[owner], number - self.owners.index(owner)
+        if problem.start:
+            return problem.start(model, partial(self._small_sample, model), self._rng(restart))
+        small = self._small_sample(model)
+        if problem.algorithm == "em":
+            return model.initialize(small, self._rng(restart))
+        n_rows = self.sample().n_rows
+        trials = [Search(model, small, n_rows, self._rng(each)).find() for each in range(problem.n_init)]
+        params = max(trials, key=lambda trial: trial.merit).params
+        rule = self.rules[number]
+        if isinstance(rule, Corrected) and len(rule.sample) > 1.5 * len(small):
+            polish = Accelerated(
+                model,
+                Stopping(model.footprint(small.n_features).n_sums / len(rule.sample) / 10, max_iter=100),
+            )
+            return finish(polish, Run(params), partial(evaluate, BlockPasses(rule.sample))).accepted.params
+        return params
+
+    def _reconsider(self, model: Model, params: Tree, worst: WorstRows) -> Tree | None:
+        """A group too rare for the sample shows among the worst-fitted rows."""
+        small = self._small_sample(model)
+        scores = model.score_rows(params, small)
+        assert scores is not None
+        # Unless fitting those rows as well as typical ones would pay for a component, there is no need to look.
+        if worst.rows.weights @ (np.quantile(scores, 0.01) - worst.scores) < 1e-3 * small.weights.sum():
+            return None
+        enriched = Block.joined([small[scores > worst.scores.max()], worst.rows])
+        return Search(model, enriched, self.sample().n_rows, self._rng(0, 1)).much_better_than(params)
+
+    def best_run(self, owner: int) -> Run:
+        runs = (run for run, its_owner in zip(self.runs, self.owners, strict=True) if its_owner == owner)
+        return max(runs, key=lambda run: run.accepted.objective)
+
+    def stop(self, owner: int, reason: str) -> None:
+        for number, run in enumerate(self.runs):
+            if self.owners[number] == owner and run.stop_reason is None:
+                self.runs[number] = run.replace(stop_reason=reason)
+
+    def run(
+        self,
+        callback: Callable[[Progress], Any] | None = None,
+        referee: Callable[["Fitting"], None] | None = None,
+    ) -> list[Fit]:
+        """`referee` may stop runs after each pass."""
+        for _ in iterate(self.rules, self.runs, self.data.evaluate):
+            if referee:
+                referee(self)
+            if self.data.is_exhausted:
+                self.runs[:] = [rule.concluded(run) for rule, run in zip(self.rules, self.runs, strict=True)]
+            if self.checkpoint:
+                self.checkpoint.save(self.data, self.data.seed, self.runs)
+            leader = max(self.runs, key=lambda run: run.accepted.objective)
+            iteration = max(len(run.history) for run in self.runs) - 1
+            logger.info(
+                "iteration %d: objective %.9g, about %.2g to gain",
+                iteration,
+                leader.history[-1],
+                leader.remaining,
+            )
+            if callback and callback(
+                Progress(
+                    iteration, self.data.n_reads, leader.history[-1], leader.remaining, leader.accepted.params
+                )
+            ):
+                for owner in range(len(self.problems)):
+                    self.stop(owner, "callback")
+        return [self.outcome(owner) for owner in range(len(self.problems))]
+
+    def outcome(self, owner: int) -> Fit:
+        run, model = self.best_run(owner), self.rules[self.owners.index(owner)].model
+        return Fit.of(model, run, self.data.n_reads, self.data.n_masked(run.accepted.evaluation))
+
+
+def _n_runs(problem: Problem) -> int:
+    """The search compares its restarts on the sample. Plain EM runs them side by side on all rows."""
+    return problem.n_init if problem.algorithm == "em" and not problem.start else 1

@@ -1,0 +1,87 @@
+"""Runs graphs on the scheduler that the user gave Dask."""
+
+import importlib.util
+import multiprocessing
+import os
+import signal
+import threading
+from collections.abc import Callable, Hashable, Iterator
+from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures.process import BrokenProcessPool
+from contextlib import contextmanager
+from functools import partial
+from typing import Any, TypeAlias
+
+import dask.base
+import dask.config
+import dask.multiprocessing
+import dask.threaded
+from threadpoolctl import threadpool_limits
+
+from daskem.threads import thread_count
+
+Compute: TypeAlias = Callable[[dict[Any, Any], Hashable], Any]
+
+
+@contextmanager
+def scheduler() -> Iterator[Compute]:
+    """An active `distributed.Client`, else Dask's configured scheduler, else threads."""
+    get = dask.base.get_scheduler() or dask.threaded.get
+    if get is dask.multiprocessing.get:
+        with _process_pool() as pool:
+            # Dask would otherwise hand six tasks at a time to one process.
+            yield partial(get, pool=pool, chunksize=1, optimize_graph=False)
+        return
+    if hasattr(client := getattr(get, "__self__", None), "run_on_scheduler"):
+        _require_daskem_on_workers(client)
+    yield get
+
+
+def _require_daskem_on_workers(client: Any) -> None:
+    def is_installed() -> bool:  # nested, so that it travels by value to a worker that cannot import it
+        return importlib.util.find_spec("daskem") is not None
+
+    answers = client.run(is_installed, on_error="ignore")  # a worker may die meanwhile
+    lacking = [address for address, installed in answers.items() if not installed]
+    if not client.run_on_scheduler(is_installed):
+        lacking.append("the scheduler")
+    if lacking:
+        raise ModuleNotFoundError(
+            f"daskem is not installed on {', '.join(lacking)}. Install it wherever the cluster runs.",
+            name="daskem",
+        )
+
+
+@contextmanager
+def _process_pool() -> Iterator[Any]:
+    """One pool for a whole fit, where Dask would start one for each pass."""
+    if (given := dask.config.get("pool", None)) is not None:
+        yield given
+        return
+    pool = ProcessPoolExecutor(thread_count(), multiprocessing.get_context("spawn"), _start_worker)
+    try:
+        yield pool
+    except BrokenProcessPool as error:
+        raise RuntimeError(
+            "A worker process died. Either it ran out of memory, or your script starts the fit outside an "
+            '`if __name__ == "__main__":` guard, which the "processes" scheduler needs.'
+        ) from error
+    finally:
+        # The workers hold nothing worth waiting for. Before Python 3.14, only this way ends them at once.
+        for process in list(pool._processes.values()):
+            process.kill()
+        pool.shutdown(cancel_futures=True)
+
+
+def _start_worker() -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle
+    os.environ["OPENBLAS_NUM_THREADS"] = os.environ["MKL_NUM_THREADS"] = "1"  # for libraries yet to be loaded
+    threadpool_limits(1, "blas")
+    threading.Thread(target=_exit_with_parent, daemon=True).start()
+
+
+def _exit_with_parent() -> None:
+    parent = multiprocessing.parent_process()
+    assert parent is not None
+    parent.join()
+    os._exit(1)

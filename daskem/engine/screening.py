@@ -1,0 +1,125 @@
+"""From rows as they were read to rows that a model can take."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from daskem.blocks import CONTINUES, STARTS, Block, name_columns
+from daskem.data import Chunk
+from daskem.kernels.scans import count_holes
+from daskem.protocols import Missing
+from daskem.records import Array
+
+
+@dataclass(frozen=True)
+class Place:
+    """Where a part's rows lie among all rows."""
+
+    part: int = 0
+    first_row: int | None = 0
+    """For parts whose rows are consecutive."""
+    region: tuple[slice, ...] | None = None
+    shape: tuple[int, ...] | None = None
+
+    def row_numbers(self, n_rows: int) -> Array:
+        """Each row's position in C order, which no chunking changes. Unique, at least, where it is unknown."""
+        if self.first_row is not None or self.region is None or self.shape is None:
+            first = self.part << 40 if self.first_row is None else self.first_row
+            return np.arange(first, first + n_rows)
+        numbers = np.zeros((), np.int64)
+        for extent, length in zip(self.region, self.shape, strict=True):
+            numbers = numbers[..., None] * length + np.arange(*extent.indices(length))
+        return numbers.ravel()
+
+
+@dataclass(frozen=True)
+class Screened:
+    """What a job works on."""
+
+    block: Block
+    place: Place = Place()
+    n_read: int = 0
+    kept: Array | None = None
+    """Which of the rows that were read are in the block. None for all."""
+    groups: Array | None = None
+
+    @cached_property
+    def row_numbers(self) -> Array:
+        numbers = self.place.row_numbers(self.n_read)
+        return numbers if self.kept is None else numbers[self.kept]
+
+    @cached_property
+    def n_rows(self) -> int:
+        return len(self.block) if self.block.observed is None else int(self.block.observed.sum())
+
+    @cached_property
+    def weight(self) -> float:
+        weights, observed = self.block.stored_weights, self.block.observed
+        return float(
+            self.n_rows if weights is None else weights.sum(where=True if observed is None else observed)
+        )
+
+
+@dataclass(frozen=True)
+class Screen:
+    """Which rows a model gets."""
+
+    missing: Missing = "raise"
+    feature_names: tuple[str, ...] | None = None
+    sequence_starts: Array | None = None
+    """The first row of each sequence, for models of sequences."""
+    sequence_weights: Array | None = None
+
+    def __call__(self, chunk: Chunk, place: Place, weighted: bool = True) -> Screened:
+        values, weights = chunk.values, chunk.weights if weighted else None
+        if values.dtype.kind == "f" and (values.itemsize not in (4, 8) or not values.dtype.isnative):
+            values = values.astype(np.float64)
+        usable = chunk.mask
+        if weights is not None and not weights.all():
+            usable = weights > 0 if usable is None else usable & (weights > 0)
+        has_missing = False
+        if values.dtype.kind == "f" and not np.isfinite(values).all():
+            usable, has_missing = self._sort_out_holes(values, usable)
+        if usable is not None and usable.all():
+            usable = None
+        if self.sequence_starts is not None:
+            return Screened(
+                self._in_sequence(Block(values, weights, has_missing, usable), place), place, len(values)
+            )
+        block = Block(values, weights, has_missing)
+        if usable is None:
+            return Screened(block, place, len(values), None, chunk.groups)
+        groups = None if chunk.groups is None else chunk.groups[usable]
+        return Screened(block[usable], place, len(values), usable, groups)
+
+    def _sort_out_holes(self, values: Array, usable: Array | None) -> tuple[Array, bool]:
+        """The rows to use, and whether any of them has holes."""
+        considered = values if usable is None else values[usable]
+        n_holes = np.empty(len(considered), np.int32)
+        if (infinite := count_holes(considered, n_holes)) >= 0:
+            raise ValueError(
+                f"The data contains infinity in {name_columns(infinite, self.feature_names)}. "
+                "Replace it with NaN, or leave those rows out with daskem.open(..., mask=)."
+            )
+        some_left = n_holes < values.shape[1]
+        partial = some_left & (n_holes > 0)
+        if self.missing == "raise" and partial.any():
+            columns = np.flatnonzero(np.isnan(considered[partial]).any(axis=0))
+            raise ValueError(
+                f"The data contains NaN in {name_columns(columns, self.feature_names)}, in rows that have other "
+                "values. Fill them, or leave those rows out with missing='drop'."
+            )
+        marginalize = self.missing == "marginalize"
+        keep = np.ones(len(values), bool) if usable is None else usable.copy()
+        keep[keep] = some_left if marginalize else n_holes == 0
+        return keep, marginalize and bool(partial.any())
+
+    def _in_sequence(self, block: Block, place: Place) -> Block:
+        assert self.sequence_starts is not None and place.first_row is not None
+        starts, breaks = self.sequence_starts - place.first_row, np.full(len(block), CONTINUES, np.uint8)
+        breaks[starts[(starts >= 0) & (starts < len(block))]] = STARTS
+        if self.sequence_weights is not None:
+            sequences = np.searchsorted(starts, np.arange(len(block)), "right") - 1
+            block = block.replace(stored_weights=self.sequence_weights[sequences])
+        return block.replace(breaks=breaks)

@@ -1,0 +1,116 @@
+"""The search for a good start, on a sample in memory: many short runs, the losers dropped, and then moves.
+
+Effort is counted in operations and never in seconds, so that a seed gives the same result on a busy machine.
+"""
+
+import math
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from daskem.blocks import Block
+from daskem.engine.accelerated import Accelerated
+from daskem.engine.evaluation import evaluate
+from daskem.engine.loop import Rule, Run, Stopping, finish
+from daskem.engine.passes import BlockPasses
+from daskem.engine.plain import PlainEM
+from daskem.protocols import InvalidParameters, Model
+from daskem.records import Tree
+from daskem.statistics import scale
+
+_OVERHEAD = 2e6
+"""The Python in an iteration, as operations."""
+_MAX_STARTS = 12
+_SAME = 1e-3
+"""Merits a row that differ by less belong to one maximum."""
+
+
+class Trial(NamedTuple):
+    merit: float
+    """The objective for each row, less what is owed to the sample's accidents."""
+    params: Tree
+
+
+class Search:
+    def __init__(self, model: Model, sample: Block, n_rows: int, rng: np.random.Generator) -> None:
+        """`n_rows` is the size of the whole data, with which the effort grows."""
+        self.model, self.sample, self.rng = model, sample, rng
+        self.evaluate = partial(evaluate, BlockPasses(sample))
+        footprint = model.footprint(sample.n_features)
+        self.iteration_cost = _OVERHEAD + len(sample) * footprint.operations
+        # Making a start or a move handles a (rows, components) array many times over.
+        self.proposal_cost = 5 * self.iteration_cost + 1000.0 * len(sample) * footprint.n_components
+        affordable = n_rows * (5 * footprint.operations + 4000 * footprint.n_components)
+        self.budget = max(affordable, 100 * _OVERHEAD * min(footprint.n_components, 20) ** 1.5)
+        self.patience = int(
+            np.clip(affordable / (30 * self.iteration_cost + 2 * self.proposal_cost) / 4, 4, 24)
+        )
+        self.spent = 0.0
+
+    def _run(self, rule: Rule, params: Tree) -> Run:
+        run = finish(rule, Run(params), self.evaluate)
+        self.spent += len(run.history) * self.iteration_cost
+        return run
+
+    def refine(self, params: Tree, n_iterations: int, model: Model | None = None) -> Tree:
+        run = self._run(PlainEM(model or self.model, Stopping(1e-4, max_iter=n_iterations - 1)), params)
+        return run.candidate if run.stop_reason in ("tol", "max_iter") else run.accepted.params
+
+    def attempt(self, params: Tree, max_iter: int, tol: float = _SAME) -> Trial:
+        rule = PlainEM if max_iter <= 8 else Accelerated
+        try:
+            best = self._run(rule(self.model, Stopping(tol, max_iter=max_iter)), params).accepted
+        except InvalidParameters:
+            return Trial(-math.inf, params)
+        evaluation = best.evaluation
+        per_row = scale(evaluation.statistics, evaluation.n_rows / evaluation.weight)
+        return Trial(
+            best.objective - self.model.optimism(best.params, per_row) / evaluation.n_rows, best.params
+        )
+
+    def best_start(self) -> Trial:
+        starts, trials, failure = self.model.starts(self.sample, self.rng, self.refine), list[Trial](), None
+        for _ in range(_MAX_STARTS):
+            self.spent += self.proposal_cost
+            try:
+                trials.append(self.attempt(next(starts), 6))
+            except InvalidParameters as error:
+                failure = error
+            trials.sort(key=lambda trial: -trial.merit)
+            agreed = len(trials) >= 4 and trials[0].merit - trials[2].merit < _SAME
+            if trials and (agreed or self.spent > 0.25 * self.budget):
+                break
+        if not trials:
+            assert failure is not None
+            raise failure
+        distinct = [
+            b for a, b in zip([None, *trials], trials, strict=False) if a is None or a.merit - b.merit > _SAME
+        ]
+        finalists = distinct[: 1 + len(trials) // 4]
+        return max((self.attempt(trial.params, 40) for trial in finalists), key=lambda trial: trial.merit)
+
+    def improved(self, best: Trial, patience: int) -> Trial:
+        """Make moves until so many in a row have failed."""
+        moves, n_failed = self.model.moves(best.params, self.sample, self.rng, self.refine), 0
+        while n_failed < patience and self.spent < self.budget and (moved := next(moves, None)) is not None:
+            self.spent += 2 * self.proposal_cost + 8 * self.iteration_cost
+            trial = self.attempt(moved, 8)
+            if trial.merit > best.merit - 0.1:
+                trial = self.attempt(trial.params, 30)
+            n_failed = 0 if trial.merit > best.merit + _SAME else n_failed + 1
+            if trial.merit > best.merit:
+                best = trial
+            if n_failed == 0:
+                moves = self.model.moves(best.params, self.sample, self.rng, self.refine)
+        return best
+
+    def find(self) -> Trial:
+        return self.improved(self.best_start(), self.patience)
+
+    def much_better_than(self, params: Tree) -> Tree | None:
+        """Parameters whose lead on the sample is no accident, if a few moves find some."""
+        current = self.attempt(params, 10)
+        best = self.improved(current, 2)
+        chance = self.model.footprint(self.sample.n_features).n_sums / len(self.sample) / 4
+        return best.params if best.merit > current.merit + max(chance, _SAME) else None

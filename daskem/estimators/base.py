@@ -1,0 +1,279 @@
+"""What all estimators share: settings, fitting, the record of a fit, and saving."""
+
+import os
+import warnings
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.exceptions import ConvergenceWarning, NotFittedError
+
+from daskem import archive, data
+from daskem.data import Rows
+from daskem.engine.checkpoint import Checkpoint
+from daskem.engine.dataset import Dataset, fit_resources
+from daskem.engine.fitting import Algorithm, Fit, Fitting, Problem, Progress, Start
+from daskem.engine.loop import Stopping
+from daskem.engine.screening import Screen
+from daskem.estimators import display
+from daskem.estimators.settings import (
+    BOOLEAN,
+    FUNCTION,
+    NONE,
+    PATH,
+    SEED,
+    check_settings,
+    generator,
+    integer,
+    number,
+    one_of,
+    setting,
+)
+from daskem.protocols import Model
+from daskem.records import Array, Tree
+
+_NOT_CONVERGED = {
+    "max_iter": "it reached the limit on iterations. Raise that, or raise tol",
+    "objective_fell": "an iteration lowered the objective, which EM cannot do. The parameters before it were kept",
+    "not_finite": "an iteration made the objective NaN or infinite. The parameters before it were kept",
+}
+
+
+class DegenerateFitWarning(UserWarning):
+    """The fit is valid, but components or columns carry less than it seems."""
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class Estimator(BaseEstimator, ABC):  # type: ignore[misc]
+    """The parameters, attributes and methods of every estimator.
+
+    Parameters
+    ----------
+    algorithm : {"auto", "em", "online"}, default "auto"
+        "auto" searches for a start on a sample, and reaches a fixed point of EM in few passes. "em" is
+        textbook EM. "online" is stepwise EM in a single pass.
+    tol : float, default 1e-6
+        Stop once the estimated gain still to come, in mean log-likelihood, is below this.
+    param_tol : float, optional
+        Stop once no array of parameters changes by more than this share of its largest entry.
+    n_init : int, default 1
+        The number of independent starts, or with "auto" of searches. They share their reads.
+    random_state : int, Generator or RandomState, optional
+        Seeds the sample and the starts.
+    checkpoint : path, optional
+        Where to keep the state of the fit after every pass. The same call then resumes from it.
+    callback : callable, optional
+        Gets a `Progress` after each pass, and stops the fit by returning true.
+    verbose : int, default 0
+        Print the objective as the fit goes.
+
+    Attributes
+    ----------
+    converged_ : bool
+        Whether the fit stopped on `tol` or `param_tol`.
+    stop_reason_ : str
+        "tol", "param_tol", "max_iter", "callback", "end_of_data", "outranked", "objective_fell" or "not_finite".
+    lower_bound_ : float
+        The objective of the returned parameters: their mean log-likelihood, with the log prior if any.
+    history_ : ndarray of shape (n_iter_ + 1,)
+        The accepted objective at the start and after each iteration on all rows.
+    n_iter_, n_passes_ : int
+        Iterations on all rows, and full reads of the data.
+    n_samples_, n_masked_ : int
+        Rows used, and rows left out.
+    n_features_in_, feature_names_in_
+        As in scikit-learn.
+    """
+
+    algorithm: Algorithm = setting("auto", one_of("auto", "em", "online"))
+    tol: float = setting(1e-6, number(0))
+    param_tol: float | None = setting(None, number(0) | NONE)
+    n_init: int = setting(1, integer(1))
+    random_state: Any = setting(None, SEED)
+    checkpoint: str | os.PathLike[str] | None = setting(None, PATH | NONE)
+    callback: Callable[[Progress], Any] | None = setting(None, FUNCTION | NONE)
+    verbose: int = setting(0, integer(0) | BOOLEAN)
+
+    _not_saved: ClassVar = ("checkpoint", "callback")
+    """Settings that belong to one run on one machine."""
+
+    @abstractmethod
+    def _problem(self, n_features: int) -> Problem:
+        """The model, its start and its limits, from the settings."""
+
+    @abstractmethod
+    def _model(self, n_features: int) -> Model: ...
+
+    @abstractmethod
+    def _publish(self, fit: Fit) -> None:
+        """Set the attributes that hold the parameters."""
+
+    @abstractmethod
+    def _parameters(self) -> Tree:
+        """The parameters, from those attributes."""
+
+    def _degeneracies(self, fit: Fit) -> Iterator[str]:
+        return iter(())
+
+    def _table(self) -> dict[str, Array]:
+        """Columns that describe the components, for display."""
+        return {}
+
+    def _posed(
+        self, n_features: int, start: Start | None, max_iter: int, learning_decay: float = 1.0
+    ) -> Problem:
+        stopping = Stopping(self.tol, self.param_tol, max_iter)
+        return Problem(self._model(n_features), self.algorithm, stopping, self.n_init, start, learning_decay)
+
+    def _screen(self, rows: Rows) -> Screen:
+        return Screen(self._model(rows.n_features).missing, rows.feature_names)
+
+    def _seed(self) -> int:
+        return int(generator(self.random_state).integers(2**63))
+
+    def _settings(self) -> dict[str, Any]:
+        """The settings as plain values."""
+        settings = {
+            name: value for name, value in self.get_params(deep=False).items() if name not in self._not_saved
+        }
+        return {name: _plain(value) for name, value in settings.items()}
+
+    def _checkpoint(self, **more: Any) -> Checkpoint | None:
+        if self.checkpoint is None:
+            return None
+        free = "verbose", "verbose_interval", "max_iter", "n_iter", "warm_start"
+        settings = {name: value for name, value in self._settings().items() if name not in free}
+        return Checkpoint(self.checkpoint, {"the estimator": type(self).__name__} | settings | more)
+
+    def _report(self, progress: Progress) -> Any:
+        if self.verbose and progress.iteration % getattr(self, "verbose_interval", 1) == 0:
+            print(
+                f"Iteration {progress.iteration}: objective {progress.objective:.9g}, {progress.n_passes} passes"
+            )
+        return self.callback and self.callback(progress)
+
+    def _fit_on(self, dataset: Dataset, quietly: bool = False) -> None:
+        problem = self._problem(dataset.rows.n_features)
+        fitting = Fitting([problem], dataset, self._seed(), self._checkpoint())
+        self._adopt(fitting.run(self._report)[0], dataset.rows, quietly)
+
+    def _adopt(self, fit: Fit, rows: Rows, quietly: bool = False) -> None:
+        self.n_features_in_ = rows.n_features
+        vars(self).pop("feature_names_in_", None)
+        if rows.feature_names is not None:
+            self.feature_names_in_ = np.array(rows.feature_names, object)
+        self.converged_, self.stop_reason_ = fit.converged, fit.stop_reason
+        self.lower_bound_, self.history_ = fit.objective, fit.history
+        self.n_iter_, self.n_passes_ = fit.n_iter, fit.n_passes
+        self.n_samples_, self.n_masked_ = fit.n_samples, fit.n_masked
+        self._publish(fit)
+        if not quietly:
+            self._warn_about(fit)
+
+    def _warn_about(self, fit: Fit) -> None:
+        if fit.stop_reason in _NOT_CONVERGED and fit.n_iter:
+            warnings.warn(
+                f"The fit did not converge: {_NOT_CONVERGED[fit.stop_reason]}.", ConvergenceWarning, 5
+            )
+        for message in self._degeneracies(fit):
+            warnings.warn(message, DegenerateFitWarning, 5)
+
+    @property
+    def _names(self) -> tuple[str, ...] | None:
+        return tuple(self.feature_names_in_) if hasattr(self, "feature_names_in_") else None
+
+    def _open_to_fit(self, X: Any, sample_weight: Any = None) -> Rows:
+        check_settings(self)
+        return data.open(X, weights=sample_weight)
+
+    def _n_features(self) -> int:
+        """Of the fitted model."""
+        try:
+            self._parameters()
+        except AttributeError:
+            raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call `fit` first.") from None
+        return self.n_features_in_
+
+    def _open(self, X: Any, sample_weight: Any = None) -> Rows:
+        """Data for the fitted model, with columns matched by name where both have names."""
+        return matched(
+            data.open(X, weights=sample_weight), self._n_features(), self._names, type(self).__name__
+        )
+
+    @contextmanager
+    def _dataset(self, rows: Rows, screen: Screen | None = None) -> Iterator[Dataset]:
+        with fit_resources() as resources:
+            yield Dataset(rows, screen or self._screen(rows), resources)
+
+    def _state(self) -> dict[str, Any]:
+        """What a model file holds besides the settings."""
+        state = {name: value for name, value in vars(self).items() if name.endswith("_") and name[0] != "_"}
+        return state | ({"feature_names_in_": self._names} if self._names else {})
+
+    def _restore(self, state: dict[str, Any]) -> Self:
+        vars(self).update(state)
+        if "feature_names_in_" in state:
+            self.feature_names_in_ = np.array(state["feature_names_in_"], object)
+        self._check_state()
+        return self
+
+    def _check_state(self) -> None:
+        """Raise ValueError unless the attributes make up a valid model."""
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the fitted model to one file that `daskem.load` reads. An existing file is replaced atomically."""
+        self._n_features()
+        archive.write(
+            path,
+            "model",
+            {"class": type(self).__name__, "settings": self._settings(), "state": self._state()},
+        )
+
+    def summary(self) -> str:
+        """The fitted model as a table of text."""
+        return display.as_text(self._headline(), self._table())
+
+    def _headline(self) -> str:
+        if not hasattr(self, "lower_bound_"):
+            return repr(self)
+        outcome = "converged" if self.converged_ else f"stopped ({self.stop_reason_})"
+        return (
+            f"{type(self).__name__}: {self.n_samples_:,} rows, {self.n_masked_:,} left out; {outcome} after "
+            f"{self.n_passes_} passes; objective {self.lower_bound_:.7g} a row"
+        )
+
+    def __str__(self) -> str:
+        return self.summary() if hasattr(self, "lower_bound_") else repr(self)
+
+    def _repr_mimebundle_(self, **options: Any) -> dict[str, str]:
+        if not hasattr(self, "lower_bound_"):
+            return dict(super()._repr_mimebundle_(**options))
+        return {"text/plain": self.summary(), "text/html": display.as_html(self._headline(), self._table())}
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.estimator_type = "density_estimator"
+        tags.input_tags.allow_nan = getattr(self, "missing", "raise") != "raise"
+        return tags
+
+
+def matched(rows: Rows, n_features: int, names: Sequence[str] | None, reader: str) -> Rows:
+    if names is not None and rows.feature_names is not None:
+        rows = rows.with_features(names)
+    if rows.n_features != n_features:
+        raise ValueError(
+            f"X has {rows.n_features} features, but {reader} is expecting {n_features} features as input."
+        )
+    return rows
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, np.random.RandomState | np.random.Generator):
+        return None
+    if isinstance(value, set | frozenset):
+        return sorted(value)
+    return np.asarray(value) if hasattr(value, "__array__") and not isinstance(value, np.generic) else value

@@ -1,0 +1,55 @@
+"""Tables for a terminal and for a notebook. Users' text stays text in both."""
+
+import html
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from daskem.records import Array
+
+_MAX_ROWS, _MAX_FEATURES = 40, 6
+
+
+def by_feature(title: str, values: Array, names: Sequence[str] | None) -> dict[str, Array]:
+    """A column for each of the first few features of a (components, features) array."""
+    labels = names or [str(j) for j in range(values.shape[1])]
+    columns = {
+        f"{title} {label}": column for label, column in zip(labels[:_MAX_FEATURES], values.T, strict=False)
+    }
+    if len(labels) > _MAX_FEATURES:
+        columns[f"{title}: {len(labels) - _MAX_FEATURES} more"] = np.full(len(values), "…")
+    return columns
+
+
+def printable(text: str) -> str:
+    """Without the control characters that a terminal would obey."""
+    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
+
+
+def _cell(value: Any) -> str:
+    if isinstance(value, float):
+        return f"{value:.5g}" if abs(value) < 1e5 or abs(value) > 1e15 else f"{value:.1f}"
+    return printable(str(value))
+
+
+def _cells(columns: Mapping[str, Any]) -> list[list[str]]:
+    rows = [[_cell(value) for value in row] for row in zip(*columns.values(), strict=True)]
+    if len(rows) > _MAX_ROWS:
+        rows[_MAX_ROWS:] = [[f"{len(rows) - _MAX_ROWS} more", *["…"] * (len(columns) - 1)]]
+    return [[printable(name) for name in columns], *rows] if columns else []
+
+
+def as_text(headline: str, columns: Mapping[str, Any]) -> str:
+    cells = _cells(columns)
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    return "\n".join([headline, *("  ".join(map(str.rjust, row, widths)) for row in cells)])
+
+
+def as_html(headline: str, columns: Mapping[str, Any]) -> str:
+    lines = [
+        "".join(f"<{tag}>{html.escape(cell)}</{tag}>" for cell in row)
+        for number, row in enumerate(_cells(columns))
+        for tag in ["td" if number else "th"]
+    ]
+    return f"<table><caption>{html.escape(headline)}</caption>{''.join(f'<tr>{line}</tr>' for line in lines)}</table>"

@@ -1,0 +1,214 @@
+"""Estimators of models whose rows are independent, which can therefore also be fitted to streams."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+
+from daskem import data
+from daskem.data import Rows
+from daskem.engine.dataset import fit_resources, sample_capacity, sampling_of
+from daskem.engine.evaluation import Evaluation, Request, evaluate
+from daskem.engine.fitting import Fit, Fitting, Problem, Start
+from daskem.engine.grouping import ByGroup
+from daskem.engine.loop import Rule, Run, Scored, no_rows_message
+from daskem.engine.online import Stepwise
+from daskem.engine.stream import Stream
+from daskem.estimators.base import Estimator, matched
+from daskem.estimators.settings import BOOLEAN, check_settings, integer, number, setting
+from daskem.records import Record, Tree
+
+
+class Statistics(Record):
+    """What some rows say of a fitted model: one E-step."""
+
+    sums: Tree
+    """The model's sufficient statistics. A mixture's have `counts` and `components`."""
+    log_likelihood: float
+    n_samples: int
+    total_weight: float
+
+    @staticmethod
+    def of(evaluation: Evaluation) -> "Statistics":
+        return Statistics(
+            evaluation.statistics, evaluation.log_likelihood, evaluation.n_rows, evaluation.weight
+        )
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class IndependentRowsEstimator(Estimator):
+    """Adds streams and scores to `Estimator`.
+
+    Parameters
+    ----------
+    max_iter : int, default 1000
+        The most iterations on all rows.
+    warm_start : bool, default False
+        Start from the fitted parameters, if there are any.
+    learning_decay : float, default 1
+        For streams. At 1 every row counts the same; down to 0.5, old batches are forgotten ever faster.
+    verbose_interval : int, default 10
+        Iterations between the lines that `verbose` prints.
+    """
+
+    max_iter: int = setting(1000, integer(0))
+    warm_start: bool = setting(False, BOOLEAN)
+    learning_decay: float = setting(1.0, number(0.5, 1))
+    verbose_interval: int = setting(10, integer(1))
+
+    def _start(self, n_features: int) -> Start | None:
+        """The start that the settings give, if any."""
+        return None
+
+    def _is_warm(self) -> bool:
+        return self.warm_start and hasattr(self, "converged_")
+
+    def _problem(self, n_features: int) -> Problem:
+        start = partial(_given, self._parameters()) if self._is_warm() else self._start(n_features)
+        return self._posed(n_features, start, self.max_iter, self.learning_decay)
+
+    def _open_to_fit(self, X: Any, sample_weight: Any = None) -> Rows:
+        rows = super()._open_to_fit(X, sample_weight)
+        return self._open(rows) if self._is_warm() else rows
+
+    def _adopt(self, fit: Fit, rows: Rows, quietly: bool = False) -> None:
+        self.lower_bounds_ = fit.history[1:].tolist()
+        self.statistics_ = Statistics(fit.statistics, fit.log_likelihood, fit.n_samples, fit.total_weight)
+        self._stream: tuple[Rule, Run] | None = None
+        super()._adopt(fit, rows, quietly)
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Fit the model by EM.
+
+        Parameters
+        ----------
+        X : data
+            Anything that `daskem.open` takes. With `algorithm="online"`, also an iterator of such batches.
+        y : ignored
+        sample_weight : array, optional
+            How many times each row counts.
+        """
+        if isinstance(X, Iterator):
+            return self._fit_batches(X, sample_weight)
+        rows = self._open_to_fit(X, sample_weight)
+        if self.algorithm == "online":
+            with fit_resources() as resources:
+                self._fit_on(Stream(rows, self._screen(rows), resources))
+        else:
+            with self._dataset(rows) as dataset:
+                self._fit_on(dataset)
+        return self
+
+    def _fit_batches(self, batches: Iterator[Any], sample_weight: Any) -> Self:
+        if self.algorithm != "online":
+            raise ValueError("An iterator can be read only once, so it needs algorithm='online'.")
+        if sample_weight is not None:
+            raise ValueError("Give each batch its own weights, as daskem.open(batch, weights=...).")
+        if (first := next(batches, None)) is None:
+            raise ValueError(no_rows_message(0))
+        rows = self._open_to_fit(first)
+        later = (
+            matched(data.open(batch), rows.n_features, rows.feature_names, "the stream") for batch in batches
+        )
+        with fit_resources() as resources:
+            self._fit_on(Stream(rows, self._screen(rows), resources, later))
+        return self
+
+    def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Update the model with one batch, by stepwise EM. It goes on from any earlier fit."""
+        check_settings(self)
+        rows = (
+            self._open(X, sample_weight)
+            if hasattr(self, "converged_")
+            else data.open(X, weights=sample_weight)
+        )
+        with self._dataset(rows) as dataset:
+            rule, run = getattr(self, "_stream", None) or self._begin_stream(dataset)
+            request, totals = rule.request(run), run.best and run.best.evaluation
+            capacity = sample_capacity(request.model.footprint(rows.n_features), rows.n_features)
+            seed = run.memory.samples[0].seed if run.memory else dataset.seed
+            sampling = replace(
+                sampling_of(dataset.source, seed, capacity),
+                offset=totals.n_rows + totals.n_masked if totals else 0,
+            )
+            run = rule.step(run, evaluate(dataset.source, [request], sampling)[0])
+        names = self._names
+        self._adopt(
+            Fit.of(rule.model, run, 1, run.accepted.evaluation.n_masked),
+            rows,
+            quietly=run.stop_reason is None,
+        )
+        if names is not None:  # a batch without names does not take them away
+            self.feature_names_in_ = np.array(names, object)
+        self._stream = rule, run.replace(stop_reason=None)
+        return self
+
+    def _begin_stream(self, dataset: Any) -> tuple[Rule, Run]:
+        problem = replace(self._problem(dataset.rows.n_features), algorithm="online")
+        if not hasattr(self, "converged_"):
+            fitting = Fitting([problem], dataset, self._seed(), None)
+            return fitting.rules[0], fitting.runs[0]
+        params, earlier = self._parameters(), self.statistics_
+        totals = Evaluation(
+            earlier.sums, earlier.log_likelihood, earlier.total_weight, self.n_samples_, self.n_masked_
+        )
+        run = Run(params, Scored(params, self.lower_bound_, totals), tuple(self.history_))
+        return Stepwise(self._fitted_model(), self.learning_decay, searches=False), run
+
+    def _fitted_model(self) -> Any:
+        """The model with the settings that it took from the data."""
+        return self._model(self.n_features_in_)
+
+    def statistics(self, X: Any, groups: Any = None, sample_weight: Any = None) -> Any:
+        """The sufficient statistics of the rows under the fitted parameters, from one pass.
+
+        Parameters
+        ----------
+        X : data
+        groups : array or name of a column, optional
+            A label for each row.
+        sample_weight : array, optional
+
+        Returns
+        -------
+        Statistics, or with `groups` a dict of them by label, in sorted order.
+        """
+        rows = self._open(X, sample_weight).attach(groups=groups)
+        request = Request(self._model(rows.n_features), self._parameters())
+        with self._dataset(rows) as dataset:
+            if groups is not None:
+                by_group = dataset.source.run(ByGroup(request, request.model.footprint(rows.n_features)))
+                return {label: Statistics.of(by_group[label]) for label in sorted(by_group)}
+            (evaluation,) = dataset.evaluate([request])
+        if evaluation.statistics is None:
+            raise ValueError(no_rows_message(evaluation.n_masked))
+        return Statistics.of(evaluation)
+
+    def _total_score(self, X: Any, sample_weight: Any = None) -> tuple[float, float]:
+        """The log-likelihood and the weight of all rows."""
+        statistics = self.statistics(X, sample_weight=sample_weight)
+        return statistics.log_likelihood, statistics.total_weight
+
+    def _n_parameters(self) -> int:
+        return self._model(self.n_features_in_).n_parameters(self._parameters())
+
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+        """The mean log-likelihood of the rows that are not masked."""
+        log_likelihood, weight = self._total_score(X, sample_weight)
+        return log_likelihood / weight
+
+    def aic(self, X: Any, sample_weight: Any = None) -> float:
+        """Akaike's information criterion. Lower is better."""
+        return -2 * self._total_score(X, sample_weight)[0] + 2 * self._n_parameters()
+
+    def bic(self, X: Any, sample_weight: Any = None) -> float:
+        """The Bayesian information criterion. Lower is better."""
+        log_likelihood, weight = self._total_score(X, sample_weight)
+        return -2 * log_likelihood + self._n_parameters() * math.log(weight)
+
+
+def _given(params: Tree, *unused: Any) -> Tree:
+    return params

@@ -1,0 +1,171 @@
+"""What all mixture estimators share."""
+
+from abc import abstractmethod
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, ClassVar
+
+import numpy as np
+
+from daskem.data import Chunk, Output, Rows
+from daskem.engine.fitting import Fit
+from daskem.engine.loop import no_rows_message
+from daskem.engine.passes import Listing, apply
+from daskem.engine.screening import Place, Screen, Screened
+from daskem.estimators.independent import IndependentRowsEstimator
+from daskem.estimators.row_results import Classifier, outputs_for, with_masked_rows
+from daskem.estimators.settings import checked_probabilities, generator, integer, one_of, setting
+from daskem.families.family import Family
+from daskem.models.mixture import Mixture, MixtureParameters
+from daskem.models.seeding import METHODS
+from daskem.protocols import Missing
+from daskem.records import Array, Tree
+
+_SCORED_AS = {
+    "label": "labels",
+    "confidence": "confidences",
+    "log_density": "scores",
+    "probability": "probabilities",
+}
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class MixtureEstimator(IndependentRowsEstimator, Classifier):
+    """The parameters, attributes and methods of every mixture.
+
+    Parameters
+    ----------
+    n_components : int, default 1
+    init_params : {"auto", "kmeans", "k-means++", "random", "random_from_data"}, default "auto"
+        How starts are made, on a sample of all rows. "auto" uses kinds that ignore the columns' units.
+    missing : {"marginalize", "drop", "raise"}, default "marginalize"
+        What becomes of rows in which some cells are NaN. Rows without any value are always left out.
+
+    Attributes
+    ----------
+    weights_ : ndarray of shape (n_components,)
+    collapsed_ : ndarray of shape (n_components,)
+        True for components that have shrunk onto single values.
+    statistics_ : Statistics
+        Of the data that was fitted.
+    """
+
+    n_components: int = setting(1, integer(1), kw_only=False)
+    init_params: str = setting("auto", one_of(*METHODS))
+    missing: Missing = setting("marginalize", one_of("marginalize", "drop", "raise"))
+
+    _classified: ClassVar = ("label", "confidence", "log_density")  # type: ignore[misc]
+
+    @abstractmethod
+    def _family(self, n_features: int) -> Family: ...
+
+    @abstractmethod
+    def _publish_components(self, components: Tree, family: Any) -> None: ...
+
+    @abstractmethod
+    def _components(self) -> Tree:
+        """From the attributes."""
+
+    def _model(self, n_features: int) -> Mixture:
+        return Mixture(self._family(n_features), self.n_components, self.init_params)
+
+    def _n_components(self) -> int:
+        return len(self.weights_)
+
+    def _publish(self, fit: Fit) -> None:
+        self.weights_: Array = fit.params.weights
+        self.collapsed_ = np.array(fit.model.family.collapsed(fit.params.components, len(self.weights_)))
+        self._publish_components(fit.params.components, fit.model.family)
+
+    def _parameters(self) -> MixtureParameters:
+        return MixtureParameters.of(np.asarray(self.weights_, float), self._components())
+
+    def _check_state(self) -> None:
+        checked_probabilities(self.weights_, "weights_", (self.n_components,))
+
+    def _degeneracies(self, fit: Fit) -> Iterator[str]:
+        if self.collapsed_.any():
+            yield (
+                f"Components {np.flatnonzero(self.collapsed_).tolist()} have collapsed onto single rows or values, "
+                "so the likelihood overstates the fit. Use fewer components, or mask such rows."
+            )
+        if (
+            empty := np.flatnonzero(self.weights_ * fit.n_samples < 1e-3).tolist()
+        ) and self._expects_every_component:
+            yield f"Components {empty} are empty. Use fewer components, or another start."
+
+    _expects_every_component: ClassVar = True
+
+    def _table(self) -> dict[str, Array]:
+        return {"component": np.arange(len(self.weights_)), "weight": self.weights_}
+
+    def _results(self, rows: Rows, outputs: Mapping[str, Output]) -> dict[str, Any]:  # type: ignore[override]
+        model = self._model(rows.n_features)
+        screen = Screen(model.missing, rows.feature_names)
+        return rows.map(partial(_score_chunk, model, self._parameters(), screen, tuple(outputs)), outputs)
+
+    def _result(self, X: Any, name: str) -> Any:
+        return self._results(self._open(X), outputs_for([name], len(self.weights_)))[name]
+
+    def predict(self, X: Any) -> Any:
+        """Each row's likeliest component, or -1 for a masked row. Lazy for stored data."""
+        return self._result(X, "label")
+
+    def predict_proba(self, X: Any) -> Any:
+        """Each row's probability of each component, along a new last axis."""
+        return self._result(X, "probability")
+
+    def score_samples(self, X: Any) -> Any:
+        """Each row's log-density, or NaN for a masked row."""
+        return self._result(X, "log_density")
+
+    def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None) -> Any:
+        """`fit`, and then `predict`."""
+        return self.fit(X, sample_weight=sample_weight).predict(X)
+
+    def _total_score(self, X: Any, sample_weight: Any = None) -> tuple[float, float]:
+        rows = self._open(X, sample_weight)
+        model = self._model(rows.n_features)
+        with self._dataset(rows) as dataset:
+            totals = dataset.source.run(
+                Listing(partial(_sum_scores, model, self._parameters()), model.footprint(rows.n_features))
+            )
+        log_likelihood, weight, n_read = np.sum(totals, axis=0).tolist()
+        if weight == 0:
+            raise ValueError(no_rows_message(int(n_read)))
+        return log_likelihood, weight
+
+    def sample(self, n_samples: int = 1, random_state: Any = None) -> tuple[Array, Array]:
+        """Independent rows from the model, and the component of each.
+
+        Each call goes on with the model's own random numbers, unless it is given a `random_state`.
+        """
+        family = self._family(self._n_features())
+        if not integer(1).accepts(n_samples):
+            raise ValueError(f"n_samples must be an integer of at least 1, not {n_samples!r}.")
+        if not hasattr(self, "_draws"):
+            self._draws = generator(self.random_state)
+        rng = self._draws if random_state is None else generator(random_state)
+        labels = rng.choice(len(self.weights_), n_samples, p=self.weights_ / np.sum(self.weights_))
+        return family.sample(self._components(), labels, rng), labels
+
+
+def _score_chunk(
+    model: Mixture,
+    params: MixtureParameters,
+    screen: Screen,
+    wanted: tuple[str, ...],
+    chunk: Chunk,
+    number: int,
+) -> Mapping[str, Array]:
+    part = screen(chunk, Place(number), weighted=False)
+    scored = apply(
+        lambda part: model.score(params, part.block, [_SCORED_AS[name] for name in wanted]), part, screen
+    )
+    return with_masked_rows({name: scored[_SCORED_AS[name]] for name in wanted}, part.kept)
+
+
+def _sum_scores(model: Mixture, params: MixtureParameters, part: Screened) -> tuple[float, float, int]:
+    scores, weights = model.score_rows(params, part.block), part.block.stored_weights
+    return scores.sum() if weights is None else weights @ scores, part.weight, part.n_read

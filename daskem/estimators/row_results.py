@@ -1,0 +1,95 @@
+"""Results for each row, for mixtures and HMMs alike."""
+
+import os
+import sys
+from abc import abstractmethod
+from collections.abc import Collection, Mapping
+from typing import Any
+
+import numpy as np
+
+from daskem import data
+from daskem.data import Output, Rows
+from daskem.records import Array
+
+
+def outputs_for(wanted: Collection[str], n_components: int, label_dtype: type = np.intp) -> dict[str, Output]:
+    return {
+        name: Output(np.float64, "component", range(n_components))
+        if name == "probability"
+        else Output(label_dtype if name == "label" else np.float64)
+        for name in wanted
+    }
+
+
+def with_masked_rows(results: Mapping[str, Array], kept: Array | None) -> Mapping[str, Array]:
+    """Rows that were left out get the label -1 and NaN for the rest."""
+    if kept is None:
+        return results
+    filled = {}
+    for name, values in results.items():
+        filled[name] = np.full(
+            (len(kept), *values.shape[1:]), -1 if name == "label" else np.nan, values.dtype
+        )
+        filled[name][kept] = values
+    return filled
+
+
+class Classifier:
+    """`classify` and `write`, from one method that gives any results of rows."""
+
+    _classified: tuple[str, ...]
+
+    @abstractmethod
+    def _open(self, X: Any, sample_weight: Any = None) -> Rows: ...
+
+    @abstractmethod
+    def _results(self, rows: Rows, outputs: Mapping[str, Output], **options: Any) -> dict[str, Any]: ...
+
+    @abstractmethod
+    def _n_components(self) -> int: ...
+
+    def _outputs(self, proba: bool, labels_only: bool = False) -> dict[str, Output]:
+        wanted = [*(["label"] if labels_only else self._classified), *["probability"] * proba]
+        return outputs_for(wanted, self._n_components(), np.int32)
+
+    def classify(self, X: Any, *, proba: bool = False, **options: Any) -> Any:
+        """Each row's "label", its "confidence" and, for mixtures, its "log_density", from one read.
+
+        Parameters
+        ----------
+        X : data
+        proba : bool, default False
+            Add the "probability" of every component.
+        **options
+            `lengths`, for an HMM.
+
+        Returns
+        -------
+        A dict of arrays of the input's kind, or for xarray input a Dataset. Compute lazy ones together.
+        """
+        results = self._results(self._open(X), self._outputs(proba), **options)
+        xarray = sys.modules.get("xarray")
+        return (
+            xarray.Dataset(results) if xarray and isinstance(results["label"], xarray.DataArray) else results
+        )
+
+    def write(
+        self,
+        X: Any,
+        path: str | os.PathLike[str],
+        *,
+        proba: bool = False,
+        labels_only: bool = False,
+        overwrite: bool = False,
+        **options: Any,
+    ) -> None:
+        """Write what `classify` gives to zarr, or to Parquet or CSV by the path's suffix, in bounded memory.
+
+        The output appears only once it is complete. With `labels_only`, a zarr output is a single array
+        unless the input has coordinates.
+        """
+        rows = self._open(X)
+        data.check_destination(rows, path, overwrite)
+        outputs = self._outputs(proba, labels_only)
+        data.write(rows, self._results(rows, outputs, **options), outputs, path, overwrite=overwrite)

@@ -1,0 +1,90 @@
+"""Families whose densities and sums come from the compiled tile stages."""
+
+from abc import abstractmethod
+from collections.abc import Collection
+from typing import Any
+
+import numpy as np
+
+from daskem.blocks import Block
+from daskem.families.family import Family
+from daskem.kernels import sweeps
+from daskem.records import Array, Tree
+
+DOUBLE, SINGLE = np.dtype(np.float64), np.dtype(np.float32)
+
+
+class CompiledFamily(Family):
+    """A family that describes its parameters as a plan for `kernels.sweeps`."""
+
+    @abstractmethod
+    def constants(self, params: Tree, dtype: np.dtype[Any]) -> Array:
+        """The part of each component's log-density that is the same for all rows, in float64."""
+
+    @abstractmethod
+    def plan(self, params: Tree, constants: Array, block: Block) -> Any:
+        """The parameters for the kernels, in the precision of `constants`."""
+
+    @abstractmethod
+    def zero_sums(self, plan: Any) -> Any:
+        """What the plan's accumulating stage adds to. It has `counts`."""
+
+    @abstractmethod
+    def collect(self, params: Tree, plan: Any, sums: Any) -> Tree:
+        """The statistics that filled sums stand for."""
+
+    @abstractmethod
+    def provisional(self, block: Block, responsibilities: Array) -> Tree:
+        """Parameters that serve to take the first sums, where there are none yet."""
+
+    def tolerates_single(self, params: Tree) -> bool:
+        """Whether float32 arithmetic is accurate enough for these parameters."""
+        return False
+
+    def _precisions(self, params: Tree, block: Block) -> tuple[np.dtype[Any], ...]:
+        """The precisions to try in turn: float32 can overflow where float64 does not."""
+        weights = block.stored_weights
+        single = (
+            block.stored.dtype == SINGLE
+            and len(block) >= 1024
+            and not block.has_missing
+            and (weights is None or weights.min() > 1e-12)
+            and self.tolerates_single(params)
+        )
+        return (SINGLE, DOUBLE) if single else (DOUBLE,)
+
+    def expect(self, params: Tree, log_weights: Array, block: Block) -> tuple[Tree, Array, float]:
+        for dtype in self._precisions(params, block):
+            constants = self.constants(params, dtype) + log_weights
+            plan = self.plan(params, constants.astype(dtype), block)
+            sums = self.zero_sums(plan)
+            log_likelihood = sweeps.e_step(plan, sums, block.stored, block.stored_weights)
+            if dtype == SINGLE and np.isfinite([log_likelihood, *(np.sum(each) for each in sums[1:])]).all():
+                # Rounding the constants shifts every row alike, by as much as the default tolerance.
+                used = np.isfinite(constants)
+                log_likelihood += sums.counts[used] @ (constants[used] - plan.constants[used])
+                break
+        return self.collect(params, plan, sums), sums.counts, log_likelihood
+
+    def score(
+        self, params: Tree, log_weights: Array, block: Block, wanted: Collection[str]
+    ) -> dict[str, Array]:
+        out = sweeps.RowResults.allocate(len(block), len(log_weights), wanted)
+        for dtype in self._precisions(params, block):
+            constants = (self.constants(params, dtype) + log_weights).astype(dtype)
+            sweeps.score(self.plan(params, constants, block), block.stored, out)
+            if dtype == SINGLE and np.isfinite(out.scores if len(out.scores) else out.log_densities).all():
+                break
+        return {name: getattr(out, name) for name in wanted}
+
+    def log_density(self, params: Tree, block: Block) -> Array:
+        no_weights = np.zeros_like(self.constants(params, DOUBLE))
+        return self.score(params, no_weights, block, ["log_densities"])["log_densities"]
+
+    def statistics(self, params: Tree | None, block: Block, responsibilities: Array) -> Tree:
+        if params is None:
+            params = self.provisional(block, responsibilities)
+        plan = self.plan(params, self.constants(params, DOUBLE), block)
+        sums = self.zero_sums(plan)
+        sweeps.sum_given(plan, sums, block.stored, responsibilities)
+        return self.collect(params, plan, sums)

@@ -1,0 +1,207 @@
+"""The multivariate normal family, by maximum likelihood or with a conjugate prior."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any, Literal, Self
+
+import numpy as np
+
+from daskem.blocks import Block, Survey
+from daskem.families import gaussian_plans
+from daskem.families.compiled import CompiledFamily
+from daskem.families.covariance import STRUCTURES, Full, Structure, Tied
+from daskem.families.floors import Floors, find_floors
+from daskem.families.moments import Gaussians, Moments
+from daskem.families.priors import Prior
+from daskem.protocols import Footprint, InvalidParameters, Missing
+from daskem.records import Array
+from daskem.statistics import add
+
+LOG_TWO_PI = math.log(2 * math.pi)
+
+
+@dataclass(frozen=True)
+class Gaussian(CompiledFamily):
+    covariance_type: str = "full"
+    reg_covar: float | Literal["auto"] = "auto"
+    missing: Missing = "marginalize"
+    frozen: frozenset[str] = frozenset()
+    prior: Prior | None = None
+    floors: Floors | None = None
+    """What `reg_covar="auto"` comes to for the data."""
+
+    @property
+    def structure(self) -> Structure:
+        return STRUCTURES[self.covariance_type]
+
+    @property
+    def monotone(self) -> bool:
+        return self.reg_covar in ("auto", 0)
+
+    def _n_matrices(self, n_components: int) -> int:
+        return self.structure.shape(n_components, 1)[0] if isinstance(self.structure, Full) else 0
+
+    def footprint(self, n_components: int, n_features: int) -> Footprint:
+        in_matrices = self._n_matrices(n_components) * n_features**2
+        return Footprint(
+            operations=in_matrices + n_components * (4 * n_features + 40.0),
+            n_sums=in_matrices + 2 * n_components * n_features,
+            n_components=n_components,
+            sample_rows=max(8192, 128 * n_components, 8 * in_matrices // n_features),
+        )
+
+    def prepared(self, survey: Callable[[], Survey], n_components: int) -> Self:
+        prior = self.prior
+        if prior is not None and (prior.mean is None or prior.covariance is None):
+            prior = prior.completed(survey(), self.structure, n_components)
+        n_matrices = (
+            0 if prior is not None and prior.covariance_strength > 0 else self._n_matrices(n_components)
+        )
+        return replace(
+            self, prior=prior, floors=find_floors(survey(), n_matrices) if self.reg_covar == "auto" else None
+        )
+
+    def with_floors(self, floors: Floors | None) -> Self:
+        return replace(self, floors=floors)
+
+    def constants(self, params: Gaussians, dtype: np.dtype[Any]) -> Array:
+        n_components, n_features = params.means.shape
+        # Of the factors as the kernel will have them, so that the density stays normalised.
+        result = self.structure.half_log_precision(params.factors.astype(dtype, copy=False), n_features)
+        return np.full(n_components, -0.5 * n_features * LOG_TWO_PI) + result
+
+    def plan(self, params: Gaussians, constants: Array, block: Block) -> Any:
+        return gaussian_plans.make_plan(self.structure, params, constants, block.has_missing)
+
+    def zero_sums(self, plan: Any) -> Any:
+        return gaussian_plans.zero_sums(plan)
+
+    def collect(self, params: Gaussians, plan: Any, sums: Any) -> Moments:
+        return gaussian_plans.collect(self.structure, params, plan, sums)
+
+    def tolerates_single(self, params: Gaussians) -> bool:
+        variances = self.structure.variances(params.covariances)
+        precisions = (params.factors**2).reshape(*variances.shape, -1).sum(axis=2)
+        return bool(
+            variances.min() > 1e-20 and variances.max() < 1e20 and (variances * precisions).max() < 1e3
+        )
+
+    def provisional(self, block: Block, responsibilities: Array) -> Gaussians:
+        # Each component's likeliest row is near its mean even where an outlier drags the overall one away.
+        means = block.values[responsibilities.argmax(axis=0)]
+        variances = np.ones(block.n_features)
+        if block.has_missing:
+            observed = ~np.isnan(block.values)
+            counts = responsibilities.T @ observed
+            means = (responsibilities.T @ np.where(observed, block.values, 0)) / np.maximum(counts, 1e-300)
+            means = np.where(counts > 0, means, np.nanmean(block.values, axis=0))
+            variances = np.nanvar(block.values - means[responsibilities.argmax(axis=1)], axis=0) + 1e-200
+        return self.uncorrelated(means, variances)
+
+    def uncorrelated(self, means: Array, variances: Array) -> Gaussians:
+        """Components that all have the same (D,) variances."""
+        covariances = np.empty(self.structure.shape(*means.shape))
+        covariances[:] = self.structure.from_variances(variances[None])
+        return Gaussians.of(means, covariances, self.structure)
+
+    def _prior_moments(self, n_components: int) -> tuple[Moments, Array]:
+        """The prior as the moments of imagined rows, and what it adds to the divisor of the scatter."""
+        assert self.prior is not None
+        n_features = self.prior.mean.shape[1]
+        shape = self.structure.shape(n_components, n_features)
+        divisor = self.structure.pool(np.full(shape[0], self.prior.covariance_strength), n_features)
+        counts, first = np.full(n_components, self.prior.mean_strength), np.zeros((n_components, n_features))
+        return Moments(
+            self.prior.mean, self.covariance_type, counts, first, divisor * self.prior.covariance
+        ), divisor
+
+    def maximize(self, params: Gaussians | None, statistics: Moments, counts: Array) -> Gaussians:
+        if statistics.counts.min() < 0:
+            raise InvalidParameters("A component has a negative count")
+        n_components, n_features = statistics.first.shape
+        divisor = self.structure.pool(counts, n_features)
+        if self.prior is not None:
+            imagined, imagined_divisor = self._prior_moments(n_components)
+            statistics, divisor = add(statistics, imagined), divisor + imagined_divisor
+        means = params.means if params is not None and "means" in self.frozen else statistics.means()
+        if params is not None and "covariances" in self.frozen:
+            return params.replace(means=means)
+        covariances = statistics.about(means).second / np.maximum(divisor, 1e-300)
+        if params is not None and not divisor.all():  # an empty component keeps its shape
+            covariances = np.where(divisor > 0, covariances, params.covariances)
+        return self.regularised(means, covariances)
+
+    def regularised(self, means: Array, covariances: Array) -> Gaussians:
+        if self.reg_covar != "auto":
+            extra = self.structure.from_variances(np.full((1, means.shape[1]), self.reg_covar))
+            return Gaussians.of(means, covariances + extra, self.structure)
+        assert self.floors is not None, "the family was not prepared"
+        return Gaussians(means, *self.structure.floored(covariances, self.floors.variances))
+
+    def quadratic_factors(self, params: Gaussians, centres: Array) -> Moments:
+        """The factors of moments about `centres` in −½ Σ r (x − mean)ᵀ precision (x − mean)."""
+        precisions, offsets = self.structure.precisions(params.factors), params.means - centres
+        pulls = self.structure.apply(precisions, offsets)
+        return Moments(
+            centres, self.covariance_type, -0.5 * np.vecdot(offsets, pulls), pulls, -0.5 * precisions
+        )
+
+    def natural_parameters(self, params: Gaussians, like: Moments) -> tuple[Array, Moments]:
+        return self.constants(params, params.means.dtype), self.quadratic_factors(params, like.centres)
+
+    def log_prior(self, params: Gaussians) -> float:
+        if self.prior is None:
+            return 0.0
+        imagined, _ = self._prior_moments(len(params.means))
+        factors = self.quadratic_factors(params, imagined.centres)
+        half_log_precision = self.structure.half_log_precision(params.factors, params.means.shape[1])
+        return float(
+            self.prior.covariance_strength * half_log_precision.sum()
+            + imagined.counts @ factors.counts
+            + (imagined.second * factors.second).sum()
+        )
+
+    def n_parameters(self, params: Gaussians) -> int:
+        sizes = {"means": params.means.size, "covariances": self.structure.n_parameters(*params.means.shape)}
+        return sum(size for name, size in sizes.items() if name not in self.frozen)
+
+    def collapsed(self, params: Gaussians, n_components: int) -> Array:
+        if params.n_floored is None or self.floors is None or self.floors.too_few_rows:
+            return super().collapsed(params, n_components)
+        # Directions in which the data itself has no spread are no component's fault.
+        flat = int(self.floors.constant.sum() + self.floors.dependent.sum())
+        return np.broadcast_to(
+            params.n_floored > flat * params.covariances.shape[1] // len(self.floors.constant), n_components
+        )
+
+    def optimism(self, params: Gaussians, counts: Array) -> Array:
+        if isinstance(self.structure, Tied):
+            return np.zeros(len(counts))
+        n_features = params.means.shape[1]
+        collapsed = self.collapsed(params, len(counts))
+        tightness = self.structure.half_log_precision(params.factors, n_features)
+        sound = counts * ~collapsed
+        # All that a component gains from being tighter than is usual, if it has collapsed ...
+        usual = sound @ tightness / sound.sum() if sound.any() else tightness.min()
+        ceiling = counts * (np.maximum(tightness - usual, 0) + 1)
+        # ... and otherwise the small-sample term of the corrected AIC.
+        needed = n_features + 2 if isinstance(self.structure, Full) else 3
+        size = n_features + self.structure.n_parameters(1, n_features)
+        small_sample = size * needed / np.maximum(counts - needed, 1e-9)
+        return np.where(collapsed, ceiling + size, np.minimum(small_sample, ceiling + size))
+
+    def sample(self, params: Gaussians, labels: Array, rng: np.random.Generator) -> Array:
+        return params.means[labels] + self.noise(params, labels, rng)
+
+    def noise(self, params: Gaussians, labels: Array, rng: np.random.Generator) -> Array:
+        """Draws with each label's covariance and a mean of zero."""
+        noise = rng.standard_normal((len(labels), params.means.shape[1]))
+        if not isinstance(self.structure, Full):
+            noise /= params.factors[labels]
+            return noise
+        roots = np.linalg.cholesky(params.covariances)
+        for k, root in enumerate(roots):
+            rows = slice(None) if len(roots) == 1 else np.flatnonzero(labels == k)
+            noise[rows] = noise[rows] @ root.T
+        return noise

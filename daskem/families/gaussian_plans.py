@@ -1,0 +1,67 @@
+"""Gaussian parameters in the form that the kernels take, and the kernels' sums back as moments."""
+
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from daskem.families.covariance import Diagonal, Structure, Tied
+from daskem.families.moments import Gaussians, Moments
+from daskem.kernels.diagonal import DiagonalPlan
+from daskem.kernels.full import FullPlan, MomentSums
+from daskem.kernels.holes import HoledDiagonalPlan, HoledFullPlan
+from daskem.kernels.tied import TiedPlan
+from daskem.kernels.tiles import padded, round_up
+from daskem.records import Array
+
+
+def make_plan(structure: Structure, params: Gaussians, constants: Array, has_missing: bool) -> Any:
+    dtype, (n_components, n_features) = constants.dtype, params.means.shape
+    vectors = n_components, round_up(n_features)
+    centres = padded(params.means, vectors, dtype)
+    remainders = params.means - centres[:, :n_features]
+    if isinstance(structure, Diagonal):
+        scales = np.zeros(vectors, dtype)
+        scales[:, :n_features] = params.factors
+        diagonal = DiagonalPlan(
+            constants, centres, padded(remainders * params.factors, vectors, dtype), scales
+        )
+        return HoledDiagonalPlan.around(diagonal, n_features) if has_missing else diagonal
+    whiteners = padded(params.factors.mT, (len(params.factors), vectors[1], vectors[1]), dtype)
+    if isinstance(structure, Tied):
+        origin = centres[constants.argmax()]
+        whitened = (params.means - origin[:n_features]) @ params.factors[0]
+        # Beyond these distances a common origin would cost accuracy.
+        if not has_missing and np.abs(whitened).max() < (1e5 if dtype.itemsize == 8 else 100):
+            return TiedPlan(constants, centres, origin, whiteners, padded(whitened, vectors, dtype))
+        whiteners = whiteners.repeat(n_components, axis=0)
+    full = FullPlan(constants, centres, padded(remainders, vectors, dtype), whiteners)
+    return HoledFullPlan.around(full, structure.precisions(params.factors)) if has_missing else full
+
+
+def zero_sums(plan: Any) -> MomentSums:
+    plan = getattr(plan, "complete", plan)
+    second = plan.centres if isinstance(plan, DiagonalPlan) else plan.whiteners
+    return MomentSums(np.zeros(len(plan.constants)), np.zeros(plan.centres.shape), np.zeros(second.shape))
+
+
+@cache
+def _lower_triangle(n_features: int) -> Array:
+    return np.tri(n_features, dtype=bool)
+
+
+def collect(structure: Structure, params: Gaussians, plan: Any, sums: MomentSums) -> Moments:
+    plan, n_features = getattr(plan, "complete", plan), params.means.shape[1]
+    exact = plan.centres.itemsize == 8
+    centres = params.means if exact else plan.centres[:, :n_features].astype(np.float64)
+    first = sums.first[:, :n_features]
+    if isinstance(plan, DiagonalPlan):
+        second = sums.second[:, :n_features]
+    else:
+        second = sums.second[:, :n_features, :n_features]
+        if isinstance(plan, TiedPlan):
+            second = second - first.T @ (centres - plan.origin[:n_features])
+        second = np.where(_lower_triangle(n_features), second, second.mT)
+    if second.shape != params.covariances.shape:  # spherical, or tied on the full kernel
+        second = second.sum(axis=1 if isinstance(plan, DiagonalPlan) else 0, keepdims=True)
+    return Moments(centres, structure.name, sums.counts, first, second)

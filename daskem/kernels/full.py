@@ -1,0 +1,88 @@
+"""Gaussians with a covariance matrix each.
+
+Rows are centred on each component's own mean before anything is multiplied, so no offset cancels.
+"""
+
+from typing import NamedTuple
+
+from daskem.kernels.jit import inner
+from daskem.kernels.products import add_products, gather_claimed, survey, triangle_times_strip
+from daskem.kernels.tiles import ACCUMULATE, BLOCK, LOG_DENSITIES, Array, Tile
+from daskem.kernels.vectors import (
+    STRIP,
+    add_sums,
+    item,
+    lanes,
+    load,
+    load_rows,
+    load_strip,
+    splat_rows,
+    splat_strip,
+    store,
+    store_rows,
+)
+
+
+class FullPlan(NamedTuple):
+    constants: Array
+    centres: Array
+    """The means, rounded to the tile's precision."""
+    remainders: Array
+    """What that rounding took away."""
+    whiteners: Array
+    """Lower triangular, from a centred row to one of unit covariance."""
+
+
+class MomentSums(NamedTuple):
+    counts: Array
+    first: Array
+    second: Array
+
+
+@inner
+def component_density(plan: FullPlan, k: int, tile: Tile, size: int) -> None:
+    columns, centred = tile.columns, tile.strip
+    for t in range(0, size, STRIP * lanes(columns)):
+        for j in range(len(columns)):
+            offset = load_strip(columns, (j, t)) - item(plan.centres, (k, j))
+            store(centred, (j, 0), offset - item(plan.remainders, (k, j)))
+        distance = splat_strip(columns, 0.0)
+        for i in range(0, len(columns), BLOCK):
+            y0, y1, y2, y3 = triangle_times_strip(plan.whiteners, k, i, centred, 0)
+            distance = distance + y0 * y0 + y1 * y1 + y2 * y2 + y3 * y3
+        store(tile.shares, (k, t), plan.constants[k] - 0.5 * distance)
+
+
+@inner
+def component_moments(plan: FullPlan, sums: MomentSums, k: int, tile: Tile, size: int) -> None:
+    """Only the lower triangle of the second moments is complete."""
+    n_claimed, _ = survey(tile, k, size, sums.counts)
+    if n_claimed == 0:
+        return
+    columns, shares = tile.columns, tile.shares[k]
+    # Gathering a row costs about as much as 4 * lanes more features would.
+    if n_claimed * (len(columns) + 4 * lanes(columns)) < size * len(columns):
+        columns, shares, size = tile.gathered, tile.row, gather_claimed(tile, k, size)
+    for i in range(0, len(columns), BLOCK):
+        for j in range(i, i + BLOCK, STRIP):
+            centre, first = splat_rows(plan.centres, (k, j)), splat_strip(columns, 0.0)
+            for t in range(0, size, lanes(columns)):
+                centred = load_rows(columns, (j, t)) - centre
+                weighted = centred * load(shares, (t,))
+                store_rows(tile.centred, (j, t), centred)
+                store_rows(tile.weighted, (j - i, t), weighted)
+                first += weighted
+            add_sums(sums.first, (k, j), first)
+        add_products(sums.second, k, i, tile.weighted, 0, tile.centred, i + BLOCK, size)
+
+
+@LOG_DENSITIES.register(FullPlan)
+def _log_densities(plan: FullPlan, tile: Tile, size: int) -> None:
+    for k in range(len(plan.constants)):
+        component_density(plan, k, tile, size)
+
+
+@ACCUMULATE.register(FullPlan)
+def _accumulate(plan: FullPlan, sums: MomentSums, tile: Tile, size: int) -> None:
+    for k in range(len(plan.constants)):
+        component_moments(plan, sums, k, tile, size)

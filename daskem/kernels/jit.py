@@ -1,0 +1,80 @@
+"""How kernels are compiled, cached on disk and combined."""
+
+import contextlib
+import logging
+import zlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, Generic, ParamSpec, TypeVar, cast
+
+from numba import njit
+from numba.core import event
+from numba.extending import overload
+
+Arguments = ParamSpec("Arguments")
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# Callers allocate every array, so kernels need no reference counts.
+_OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False}
+_INNER_OPTIONS = _OPTIONS | {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+
+# numba notices an edit only in a kernel's own file, not in the files of the kernels that it calls.
+_SOURCE_DIGEST = zlib.crc32(
+    b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
+)
+
+
+def kernel(function: Function) -> Function:
+    """A kernel that Python calls. It releases the GIL, and is cached on disk."""
+    function.__qualname__ += f"_{_SOURCE_DIGEST:08x}"
+    compiled = njit(function, no_cfunc_wrapper=True, **_OPTIONS)
+    with contextlib.suppress(RuntimeError):  # nowhere to write: compile in every process
+        compiled.enable_caching()
+    return cast(Function, compiled)
+
+
+def inner(function: Function) -> Function:
+    """A kernel that only other kernels call."""
+    return cast(Function, njit(function, **_INNER_OPTIONS))
+
+
+def inlined(function: Function) -> Function:
+    """An inner kernel whose vectors must stay in registers."""
+    return cast(Function, njit(function, forceinline=True, **_INNER_OPTIONS))
+
+
+class Stage(Generic[Arguments]):
+    """A step with one implementation for each class of its first argument, chosen at compile time."""
+
+    def __init__(self, declaration: Callable[Arguments, None]) -> None:
+        self.run = declaration
+        self._implementations: dict[type, Callable[..., None]] = {}
+        overload(declaration, jit_options=_OPTIONS, strict=False)(
+            lambda first, *others: self._implementations[first.instance_class]
+        )
+
+    def register(self, named_tuple: type) -> Callable[[Function], Function]:
+        def add(function: Function) -> Function:
+            self._implementations[named_tuple] = function
+            return function
+
+        return add
+
+
+class _CompileNotice(event.Listener):  # type: ignore[misc]
+    """Explains the pause, once a process."""
+
+    given = False
+
+    def on_start(self, compiling: Any) -> None:
+        if not self.given and compiling.data["dispatcher"].py_func.__module__.startswith(__package__):
+            self.given = True
+            logging.getLogger("daskem").warning(
+                "daskem is compiling kernels for this CPU; later runs reuse them"
+            )
+
+    def on_end(self, compiling: Any) -> None:
+        pass
+
+
+event.register("numba:compile", _CompileNotice())

@@ -1,0 +1,29 @@
+"""Single scans over rows, for which NumPy would need several passes and temporary arrays."""
+
+import numpy as np
+
+from daskem.kernels.jit import kernel
+from daskem.kernels.tiles import Array
+
+
+@kernel
+def count_holes(values: Array, counts: Array) -> int:
+    """Count each row's NaN cells. Return the first column found to hold an infinity, or -1."""
+    for t in range(values.shape[0]):
+        count = 0
+        for j in range(values.shape[1]):
+            count += np.isnan(values[t, j])
+            if np.isinf(values[t, j]):
+                return j
+        counts[t] = count
+    return -1
+
+
+@kernel
+def hash_to_uniform(numbers: Array, seed: np.uint64, out: Array) -> None:
+    """A random number in (0, 1] that depends only on the seed and the integer, by SplitMix64."""
+    for t in range(len(numbers)):
+        z = seed + np.uint64(numbers[t]) * np.uint64(0x9E3779B97F4A7C15)
+        z = (z ^ (z >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+        z = (z ^ (z >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+        out[t] = (np.int64((z ^ (z >> np.uint64(31))) >> np.uint64(11)) + 1) * 2.0**-53

@@ -1,0 +1,1 @@
+"""Mixtures and hidden Markov models over any family, and how they start."""

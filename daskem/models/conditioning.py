@@ -1,0 +1,56 @@
+"""What a Gaussian mixture says of some features, given the others."""
+
+import numpy as np
+
+from daskem.blocks import Block
+from daskem.families.compiled import DOUBLE
+from daskem.families.covariance import Full, Structure
+from daskem.families.gaussian import Gaussian
+from daskem.families.moments import Gaussians
+from daskem.kernels import sweeps
+from daskem.kernels.holes import Imputed, ImputingPlan
+from daskem.models.mixture import MixtureParameters
+from daskem.records import Array
+
+
+def imputed(family: Gaussian, params: MixtureParameters, block: Block) -> Array:
+    values = np.array(block.values, order="C")
+    if not block.has_missing:
+        return values
+    holes = np.isnan(values)
+    if isinstance(family.structure, Full):
+        constants = family.constants(params.components, DOUBLE) + params.log_weights
+        out = Imputed(np.empty(holes.sum()), np.zeros(1, np.intp))
+        sweeps.e_step(
+            ImputingPlan(constants, family.plan(params.components, constants, block)), out, values, None
+        )
+        values[holes] = out.values
+    else:  # within a component, the other features say nothing
+        shares = family.score(params.components, params.log_weights, block, ["probabilities"])[
+            "probabilities"
+        ]
+        np.copyto(values, shares @ params.components.means, where=holes)
+    return values
+
+
+def conditioned(
+    params: MixtureParameters, structure: Structure, known: list[int], values: Array
+) -> MixtureParameters:
+    means, covariances = params.components.means, params.components.covariances
+    row = np.full((1, means.shape[1]), np.nan)
+    row[0, known] = values
+    free = np.flatnonzero(np.isnan(row[0]))
+    scored = Gaussian(structure.name).score(
+        params.components, params.log_weights, Block(row, None, True), ["probabilities"]
+    )
+    if isinstance(structure, Full):
+        crossed = covariances[:, known][:, :, free]
+        slopes = np.linalg.solve(covariances[:, known][:, :, known], crossed).mT
+        means = means[:, free] + structure.apply(slopes, values - means[:, known])
+        covariances = covariances[:, free][:, :, free] - slopes @ crossed
+    else:
+        means = means[:, free]
+        covariances = structure.from_variances(
+            np.broadcast_to(covariances, params.components.means.shape)[:, free]
+        )
+    return MixtureParameters.of(scored["probabilities"][0], Gaussians.of(means, covariances, structure))

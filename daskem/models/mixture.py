@@ -1,0 +1,143 @@
+"""A mixture of any family: each row comes from one of K components."""
+
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+from scipy.special import xlogy
+
+from daskem.blocks import Block, Survey
+from daskem.families.family import Family
+from daskem.models.moves import rearrangements
+from daskem.models.seeding import partitions
+from daskem.protocols import Footprint, InvalidParameters, Missing, Model, Refine
+from daskem.records import Array, Record, Tree
+
+
+def log_or_minus_infinity(probabilities: Array) -> Array:
+    result: Array = np.log(probabilities, out=np.full(probabilities.shape, -np.inf), where=probabilities > 0)
+    return result
+
+
+class MixtureParameters(Record):
+    weights: Array
+    log_weights: Array
+    """What the E-step adds to the log-densities."""
+    components: Tree
+
+    @staticmethod
+    def of(weights: Array, components: Tree) -> "MixtureParameters":
+        return MixtureParameters(weights, log_or_minus_infinity(weights), components)
+
+
+class MixtureStatistics(Record):
+    counts: Array
+    components: Tree
+
+
+@dataclass(frozen=True)
+class Mixture(Model):
+    """The mixture of `n_components` members of a family."""
+
+    family: Family
+    n_components: int
+    seeding: str = "auto"
+    prior_counts: Array | float = 0.0
+    """A Dirichlet prior on the weights: its concentration less one."""
+    frozen_weights: bool = False
+
+    @property
+    def missing(self) -> Missing:
+        return self.family.missing
+
+    @property
+    def monotone(self) -> bool:
+        return self.family.monotone
+
+    def footprint(self, n_features: int) -> Footprint:
+        return self.family.footprint(self.n_components, n_features)
+
+    def prepared(self, survey: Callable[[], Survey]) -> Self:
+        return replace(self, family=self.family.prepared(survey, self.n_components))
+
+    def e_step(self, params: MixtureParameters, block: Block) -> tuple[MixtureStatistics, float]:
+        components, counts, log_likelihood = self.family.expect(params.components, params.log_weights, block)
+        return MixtureStatistics(counts, components), log_likelihood
+
+    def m_step(self, params: MixtureParameters | None, statistics: MixtureStatistics) -> MixtureParameters:
+        if not statistics.counts.min() >= 0:
+            raise InvalidParameters("A component has a negative count")
+        previous = None if params is None else params.components
+        components = self.family.maximize(previous, statistics.components, statistics.counts)
+        if params is not None and self.frozen_weights:
+            return params.replace(components=components)
+        counts = statistics.counts + self.prior_counts
+        return MixtureParameters.of(counts / counts.sum(), components)
+
+    def log_prior(self, params: MixtureParameters) -> float:
+        on_weights = (
+            float(xlogy(self.prior_counts, params.weights).sum()) if np.any(self.prior_counts) else 0.0
+        )
+        return on_weights + self.family.log_prior(params.components)
+
+    def natural_parameters(
+        self, params: MixtureParameters, like: MixtureStatistics
+    ) -> MixtureStatistics | None:
+        natural = self.family.natural_parameters(params.components, like.components)
+        return natural and MixtureStatistics(natural[0] + np.maximum(params.log_weights, -700), natural[1])
+
+    def score(self, params: MixtureParameters, block: Block, wanted: Collection[str]) -> dict[str, Array]:
+        return self.family.score(params.components, params.log_weights, block, wanted)
+
+    def score_rows(self, params: MixtureParameters, block: Block) -> Array:
+        return self.score(params, block, ["scores"])["scores"]
+
+    def n_parameters(self, params: MixtureParameters) -> int:
+        return self.family.n_parameters(params.components) + (len(params.weights) - 1) * (
+            not self.frozen_weights
+        )
+
+    def from_responsibilities(self, block: Block, responsibilities: Array) -> MixtureParameters:
+        """The M-step for (rows, components) responsibilities that do not include the rows' weights."""
+        if block.stored_weights is not None:
+            responsibilities = responsibilities * block.stored_weights[:, None]
+        components = self.family.statistics(None, block, responsibilities)
+        return self.m_step(None, MixtureStatistics(np.ones(len(block)) @ responsibilities, components))
+
+    def from_labels(self, block: Block, labels: Array) -> MixtureParameters:
+        responsibilities = np.zeros((len(labels), self.n_components))
+        responsibilities[np.arange(len(labels)), labels] = 1
+        return self.from_responsibilities(block, responsibilities)
+
+    def _labellings(self, sample: Block, rng: np.random.Generator) -> Iterator[Array]:
+        _require_distinct_rows(sample.stored, self.n_components)
+        return partitions(
+            self.family.coordinates(sample), sample.weights, self.n_components, self.seeding, rng
+        )
+
+    def initialize(self, sample: Block, rng: np.random.Generator) -> MixtureParameters:
+        return self.from_labels(sample, next(self._labellings(sample, rng)))
+
+    def starts(self, sample: Block, rng: np.random.Generator, refine: Refine) -> Iterator[MixtureParameters]:
+        # Unlike a generator, `map` goes on after a start has raised.
+        return map(lambda labels: self.from_labels(sample, labels), self._labellings(sample, rng))  # noqa: C417
+
+    def moves(
+        self, params: MixtureParameters, sample: Block, rng: np.random.Generator, refine: Refine
+    ) -> Iterator[MixtureParameters]:
+        if self.n_components == 1 or len(sample) < 4 * self.n_components:
+            return iter(())
+        return rearrangements(self, params, sample, rng, refine)
+
+    def optimism(self, params: MixtureParameters, statistics: MixtureStatistics) -> float:
+        return float(self.family.optimism(params.components, statistics.counts).sum())
+
+
+def _require_distinct_rows(values: Array, n_components: int) -> None:
+    if len(np.unique(values[: 64 * n_components, 0])) < n_components:
+        n_distinct = len(np.unique(np.nan_to_num(values, nan=np.inf), axis=0))
+        if n_distinct < n_components:
+            raise ValueError(
+                f"Found only {n_distinct} distinct rows for n_components={n_components}. Use fewer components."
+            )

@@ -1,0 +1,132 @@
+"""Split-and-merge moves, which lead a mixture of any family out of a poor maximum.
+
+A move *grows* the mixture by dividing responsibilities, lets EM settle the newcomers, and *shrinks* it
+again by merging the pairs that cost least. Components thus leave crowded places for neglected ones.
+"""
+
+import itertools
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from daskem.blocks import Block
+from daskem.models.seeding import draw, standardised, without_holes
+from daskem.protocols import InvalidParameters, Refine
+from daskem.records import Array
+
+if TYPE_CHECKING:
+    from daskem.models.mixture import Mixture, MixtureParameters
+
+
+def rearrangements(
+    model: "Mixture", params: "MixtureParameters", sample: Block, rng: np.random.Generator, refine: Refine
+) -> Iterator["MixtureParameters"]:
+    n_components = len(params.weights)
+    points = standardised(without_holes(model.family.coordinates(sample)))
+    scored = model.score(params, sample, ["probabilities", "scores", "labels"])
+    shares, scores, labels = scored["probabilities"], scored["scores"], scored["labels"]
+    for attempt in itertools.count():
+        kind = ("halves", "neighbourhoods", "halves", "cores")[attempt % 4]
+        if kind == "neighbourhoods":
+            grown, kept_apart = _with_neighbourhoods(shares, scores, points, sample.weights, rng), None
+        else:
+            sides = _halves(labels, points, rng) if kind == "halves" else _cores(labels, scores)
+            grown = np.hstack([shares * sides[:, None], shares * ~sides[:, None]])
+            # Left alone, the cheapest merges often just undo the splits.
+            forced = int(draw(params.weights, 1, rng)[0])
+            kept_apart = (forced, forced + n_components) if attempt else None
+        try:
+            larger = refine(model.from_responsibilities(sample, grown), 8)
+            while len(larger.weights) > n_components:
+                larger, kept_apart = _merged(model, larger, sample, n_components, kept_apart)
+        except InvalidParameters:
+            larger = params
+        yield larger
+
+
+def _groups(labels: Array) -> list[Array]:
+    order = np.argsort(labels, kind="stable")
+    return np.split(order, np.flatnonzero(np.diff(labels[order])) + 1)
+
+
+def _halves(labels: Array, points: Array, rng: np.random.Generator) -> Array:
+    """Cut each group across a direction in which it is long."""
+    sides = np.zeros(len(labels), bool)
+    for rows in _groups(labels):
+        centred = points[rows] - points[rows].mean(axis=0)
+        along = centred @ rng.standard_normal(points.shape[1])
+        for _ in range(rng.integers(1, 5) if points.shape[1] < 8 else 6):  # steps of two-means
+            along = centred @ (np.sign(along) @ centred)
+        sides[rows] = along > 0
+    return sides
+
+
+def _cores(labels: Array, scores: Array) -> Array:
+    """Part each group's centre from its tails."""
+    sides = np.zeros(len(labels), bool)
+    for rows in _groups(labels):
+        sides[rows[np.argsort(scores[rows])[len(rows) // 3 :]]] = True
+    return sides
+
+
+def _with_neighbourhoods(
+    shares: Array, scores: Array, points: Array, weights: Array, rng: np.random.Generator
+) -> Array:
+    """Add small components around ill-fitted rows, and around random ones, which may lie in a clump."""
+    n_rows, n_features = points.shape
+    size = min(max(2 * n_features + 4, n_rows // (50 * shares.shape[1])), n_rows // 2)
+    n_new = int(np.clip(n_rows // (8 * size), 1, max(16, shares.shape[1] // 4)))
+    free, columns = np.ones(n_rows, bool), np.zeros((n_rows, n_new))
+    squares = np.vecdot(points, points)
+    for new in range(n_new):
+        seed = np.where(free, scores, np.inf).argmin() if new % 4 == 0 else draw(weights * free, 1, rng)[0]
+        distances = np.where(free, squares - 2 * points @ points[seed], np.inf)
+        near = np.argpartition(distances, size)[:size]
+        columns[near, new], free[near] = 1, False
+    return np.hstack([shares * np.where(free, 1, 1e-3)[:, None], columns])
+
+
+def _merged(
+    model: "Mixture",
+    params: "MixtureParameters",
+    sample: Block,
+    target: int,
+    kept_apart: tuple[int, int] | None,
+) -> tuple["MixtureParameters", tuple[int, int] | None]:
+    """Merge the cheapest pairs that share no component, towards `target` components."""
+    family, weights, n_components = model.family, sample.weights, len(params.weights)
+    scored = model.score(params, sample, ["probabilities", "scores", "log_densities"])
+    shares = scored["probabilities"]
+    counts = weights @ shares
+    # Each component's likely partner is the one that would serve its rows best.
+    service = (shares * weights[:, None]).T @ np.maximum(
+        scored["log_densities"] - scored["scores"][:, None], -1e6
+    )
+    np.fill_diagonal(service, -np.inf)
+    if kept_apart:
+        service[kept_apart, kept_apart[::-1]] = -np.inf
+    pairs = np.array(sorted({(min(pair), max(pair)) for pair in enumerate(service.argmax(axis=1).tolist())}))
+
+    joint = shares[:, pairs[:, 0]] + shares[:, pairs[:, 1]]
+    joint_counts = counts[pairs].sum(axis=1)
+    unions = model.from_responsibilities(sample, joint)
+    log_shares = np.log(np.maximum(joint_counts / counts.sum(), 1e-300))
+    ratios = family.log_density(unions.components, sample) + log_shares - scored["scores"][:, None]
+    gains = weights @ np.log(np.maximum(1 - joint + np.exp(np.minimum(ratios, 600)), 1e-300))
+    per_row = len(sample) / counts.sum()
+    relief = family.optimism(params.components, counts * per_row)[pairs].sum(axis=1)
+    relief -= family.optimism(unions.components, joint_counts * per_row)
+
+    alive, busy = np.ones(n_components, bool), set[int]()
+    for a, b in pairs[
+        np.argsort(-(gains * per_row + relief), kind="stable")[: n_components - target]
+    ].tolist():
+        if a not in busy and b not in busy:
+            busy |= {a, b}
+            shares[:, a] += shares[:, b]
+            alive[b] = False
+    if kept_apart and alive[list(kept_apart)].all():
+        first, second = (int(alive[:k].sum()) for k in kept_apart)
+        return model.from_responsibilities(sample, shares[:, alive]), (first, second)
+    return model.from_responsibilities(sample, shares[:, alive]), None

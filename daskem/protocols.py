@@ -1,0 +1,127 @@
+"""What a model is. The engine knows models by this interface alone."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, Literal, NamedTuple, Protocol, Self, TypeAlias
+
+import numpy as np
+
+from daskem.blocks import Block, Survey
+from daskem.records import Array, Tree, leaves
+
+Missing: TypeAlias = Literal["marginalize", "drop", "raise"]
+
+
+class InvalidParameters(ValueError):
+    """Raised by an M-step whose statistics describe no valid model. Acceleration then takes a shorter step."""
+
+
+class OutsideSupport(ValueError):
+    """Raised by a model for a value that it cannot have made. The engine adds the column's name."""
+
+    def __init__(self, column: int, problem: str) -> None:
+        super().__init__(column, problem)
+        self.column, self.problem = column, problem
+
+
+class Footprint(NamedTuple):
+    """Rough sizes, from which the engine plans threads, samples and the search for a start."""
+
+    operations: float = 1000.0
+    """Multiply-adds a row in an E-step."""
+    n_sums: int = 1000
+    """Numbers in one set of statistics."""
+    n_components: int = 1
+    sample_rows: int = 8192
+    """How many rows it takes to tell a good start from a bad one."""
+
+
+class Refine(Protocol):
+    def __call__(self, params: Tree, n_iterations: int, model: "Model | None" = None) -> Tree:
+        """Run EM on the sample for at most so many iterations."""
+
+
+class Model(ABC):
+    """A latent-variable model: frozen configuration with pure methods.
+
+    Write `initialize`, `e_step` and `m_step`; the rest is optional. Parameters and statistics are arrays
+    and numbers, or `Record`s, tuples and dicts of them. The statistics of two blocks must add up, field by
+    field, to those of both together.
+    """
+
+    @abstractmethod
+    def initialize(self, sample: Block, rng: np.random.Generator) -> Tree:
+        """Parameters to start from, given a weighted sample of all rows."""
+
+    @abstractmethod
+    def e_step(self, params: Tree, block: Block) -> tuple[Tree, float]:
+        """The block's expected sufficient statistics and its log-likelihood, both as weighted sums."""
+
+    @abstractmethod
+    def m_step(self, params: Tree, statistics: Tree) -> Tree:
+        """The parameters that follow `params`, given the statistics of all rows."""
+
+    def log_prior(self, params: Tree) -> float:
+        """What the M-step maximises besides the expected log-likelihood."""
+        return 0.0
+
+    def natural_parameters(self, params: Tree, like: Tree) -> Tree | None:
+        """The factor of each statistic in the expected complete-data log-likelihood, shaped as `like`.
+
+        With them, acceleration knows the objective's gradient, and needs fewer passes.
+        """
+        return None
+
+    def n_parameters(self, params: Tree) -> int:
+        """The free parameters, for information criteria."""
+        return sum(np.size(leaf) for leaf in leaves(params))
+
+    def score_rows(self, params: Tree, block: Block) -> Array | None:
+        """Each row's log-likelihood. With it, the worst-fitted rows of the data join the sample."""
+        return None
+
+    @property
+    def missing(self) -> Missing:
+        """What becomes of rows with some cells missing. With "marginalize" the model gets them as NaN."""
+        return "raise"
+
+    @property
+    def monotone(self) -> bool:
+        """Whether every plain iteration raises the objective, so that a fall is a fault."""
+        return True
+
+    def footprint(self, n_features: int) -> Footprint:
+        return Footprint()
+
+    def prepared(self, survey: Callable[[], Survey]) -> Self:
+        """The model with those settings filled in that depend on the data. Calling `survey` costs a pass."""
+        return self
+
+    def starts(self, sample: Block, rng: np.random.Generator, refine: Refine) -> Iterator[Tree]:
+        """Ever more starts for the search to choose from."""
+        while True:
+            yield self.initialize(sample, rng)
+
+    def moves(self, params: Tree, sample: Block, rng: np.random.Generator, refine: Refine) -> Iterator[Tree]:
+        """Rearrangements of converged parameters, which may lead to a higher maximum."""
+        return iter(())
+
+    def optimism(self, params: Tree, statistics: Tree) -> float:
+        """How much of a sample's log-likelihood is owed to fitting its accidents, such as by collapse."""
+        return 0.0
+
+
+class SequenceModel(Model):
+    """A model whose rows depend on their neighbours. Its blocks keep their order, gaps and breaks."""
+
+    @abstractmethod
+    def summarize(self, params: Tree, block: Block) -> Any:
+        """All that other blocks need to know of this one."""
+
+    @abstractmethod
+    def connect(self, params: Tree, summaries: Sequence[Any]) -> Sequence[Any]:
+        """For each block, its context: all that it needs to know of the others."""
+
+    @abstractmethod
+    def e_step(self, params: Tree, block: Block, context: Any = None) -> tuple[Tree, float]:
+        """Without a context, no sequence runs across the block's ends."""

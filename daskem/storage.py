@@ -1,0 +1,36 @@
+"""Loading saved models."""
+
+import os
+from typing import Any
+
+from daskem import archive
+from daskem.estimators.base import Estimator
+from daskem.estimators.catalogue import ESTIMATORS
+from daskem.estimators.custom import FamilyMixture, ModelEstimator
+from daskem.estimators.settings import check_settings
+
+_CLASSES = {each.__name__: each for each in (*ESTIMATORS.values(), FamilyMixture, ModelEstimator)}
+
+
+def load(path: str | os.PathLike[str], definition: Any = None) -> Any:
+    """Read a file that `save` wrote. Loading runs no code from the file.
+
+    Parameters
+    ----------
+    path : path
+    definition : Model or Family, optional
+        Your own model or family, if the file was fitted with one. Files hold parameters but no code.
+    """
+    content = archive.read(path, "model")
+    try:
+        kind, settings = _CLASSES[content["class"]], content["settings"]
+        for name in {"model", "family"} & settings.keys():
+            if definition is None:
+                raise ValueError(f"it was fitted with {settings[name]}, which you must pass to `load`")
+            settings[name] = definition
+        estimator: Estimator = kind(**settings)
+        check_settings(estimator)
+        return estimator._restore(content["state"])
+    except (ValueError, KeyError, TypeError, AttributeError) as error:
+        cause = error if isinstance(error, ValueError) else f"it is damaged ({error!r})"
+        raise ValueError(f"Cannot load {path} as a daskem model: {cause}") from error
