@@ -7,7 +7,10 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from daskem import plot as plot
+    from daskem import testing as testing
     from daskem.blocks import Block as Block
+    from daskem.data import check_destination as check_destination
     from daskem.data import convert as convert
     from daskem.data import describe as describe
     from daskem.data import open as open
@@ -39,7 +42,7 @@ if TYPE_CHECKING:
 
 _NAMES_BY_MODULE = {
     "blocks": ["Block"],
-    "data": ["convert", "describe", "open"],
+    "data": ["check_destination", "convert", "describe", "open"],
     "engine.fitting": ["Progress"],
     "estimators.base": ["DegenerateFitWarning"],
     "estimators.bayesian_mixture": ["BayesianGaussianMixture"],

@@ -1,5 +1,6 @@
 """Rows as models see them."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
@@ -95,6 +96,8 @@ class Survey:
     """The range of each feature over all rows. NaN for a feature that is never observed."""
     n_rows: int
     feature_names: tuple[str, ...] | None = None
+    e_step: Callable[[Any, Any], Any] | None = None
+    """Gives a model's statistics of all rows at some parameters, for a pass. None where there are no passes."""
 
 
 def name_columns(columns: Any, feature_names: tuple[str, ...] | None) -> str:

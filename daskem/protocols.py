@@ -106,6 +106,10 @@ class Model(ABC):
         """Rearrangements of converged parameters, which may lead to a higher maximum."""
         return iter(())
 
+    def collapsed(self, params: Tree) -> Array:
+        """Which components have shrunk onto single values. Such a model does not win a selection."""
+        return np.zeros(0, bool)
+
     def optimism(self, params: Tree, statistics: Tree) -> float:
         """How much of a sample's log-likelihood is owed to fitting its accidents, such as by collapse."""
         return 0.0

@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from functools import cache, cached_property
 from typing import Any
 
@@ -13,9 +14,9 @@ from daskem.blocks import Survey, name_columns
 from daskem.data import Part, Rows
 from daskem.engine.evaluation import Evaluation, Request, evaluate
 from daskem.engine.loop import no_rows_message
-from daskem.engine.passes import ArrayPasses, BlockPasses, Listing, Passes
+from daskem.engine.passes import ArrayPasses, BlockPasses, Listing, PartPasses, Passes
 from daskem.engine.sampling import Sample, Sampling
-from daskem.engine.screening import Place, Screen, Screened
+from daskem.engine.screening import Holdout, Place, Screen, Screened
 from daskem.protocols import Footprint
 
 _SAMPLE_ROWS, _SAMPLE_VALUES, _MAX_SAMPLE_VALUES = 2**18, 2**21, 2**24
@@ -66,9 +67,11 @@ class Dataset:
         return self._over(anywhere, Screen("drop", self.screen.feature_names)).run(Listing(_length))
 
     def _over(self, parts: Sequence[tuple[Place, Part]], screen: Screen) -> Passes:
+        if self.rows.in_memory:
+            return PartPasses(parts, self.rows.n_features, screen)
         from daskem.engine.graph import GraphPasses
 
-        return GraphPasses(parts, self.rows.graph, self.rows.n_features, screen, self._compute)
+        return GraphPasses(parts, self.rows.n_features, screen, self.rows.graph, self._compute)
 
     def some_parts(self, numbers: Sequence[int]) -> Passes:
         return self._over([(self.places[number], self.rows.parts[number]) for number in numbers], self.screen)
@@ -81,6 +84,13 @@ class Dataset:
         if not self.rows.parts:
             raise ValueError(no_rows_message(0))
         return self.some_parts(range(len(self.rows.parts)))
+
+    def restricted(self, holdout: Holdout) -> "Dataset":
+        """One side of a split of the rows, on the same workers."""
+        side = Dataset(self.rows, replace(self.screen, holdout=holdout), self._resources)
+        if not self.rows.in_memory:
+            side._compute, side.places = self._compute, self.places
+        return side
 
     def begin(self, seed: int, capacity: int) -> None:
         """Settle how the data is to be sampled."""

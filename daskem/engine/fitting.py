@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Literal, TypeAlias
 
@@ -13,7 +13,7 @@ from daskem.engine.accelerated import Accelerated
 from daskem.engine.checkpoint import Checkpoint
 from daskem.engine.corrected import Corrected
 from daskem.engine.dataset import Dataset, sample_capacity, survey_of
-from daskem.engine.evaluation import WorstRows, evaluate
+from daskem.engine.evaluation import Request, WorstRows, evaluate
 from daskem.engine.limits import refuse_if_too_large
 from daskem.engine.loop import CONVERGED, Rule, Run, Stopping, finish, iterate
 from daskem.engine.online import Stepwise
@@ -132,7 +132,12 @@ class Fitting:
     def survey(self) -> Survey:
         if self._survey is None:
             self._survey = survey_of(self.sample(), self.data.rows.feature_names)
+            if self.problems[0].algorithm != "online":
+                self._survey = replace(self._survey, e_step=self._statistics)
         return self._survey
+
+    def _statistics(self, model: Model, params: Tree) -> Tree:
+        return self.data.evaluate([Request(model, params)])[0].statistics
 
     def _rng(self, *purpose: int) -> np.random.Generator:
         return np.random.default_rng([self.data.seed, *purpose])

@@ -7,13 +7,11 @@ from collections.abc import Callable, Hashable, Mapping, Sequence
 from functools import reduce
 from typing import Any
 
-import numpy as np
 from dask.task_spec import DataNode, Task, TaskRef
 
 from daskem.data import Chunk, Part
-from daskem.engine.passes import Job, Passes, Result, apply
+from daskem.engine.passes import Job, PartPasses, Result, apply
 from daskem.engine.screening import Place, Screen
-from daskem.protocols import Footprint
 
 logger = logging.getLogger("daskem")
 
@@ -45,30 +43,17 @@ def _merge(merge: Callable[[Result, Result], Result], *results: Result) -> Resul
     return reduce(merge, results)
 
 
-class GraphPasses(Passes):
+class GraphPasses(PartPasses):
     def __init__(
         self,
         parts: Sequence[tuple[Place, Part]],
-        inputs: Mapping[Hashable, Any],
         n_features: int,
         screen: Screen,
+        inputs: Mapping[Hashable, Any],
         compute: Callable[[dict[Any, Any], Hashable], Any],
     ) -> None:
-        self.parts, self.inputs, self.n_features, self.screen, self.compute = (
-            parts,
-            inputs,
-            n_features,
-            screen,
-            compute,
-        )
-
-    def n_parts(self, footprint: Footprint) -> int:
-        return len(self.parts)
-
-    def splits_sequences(self, footprint: Footprint) -> bool:
-        starts = self.screen.sequence_starts
-        assert starts is not None
-        return not np.isin([place.first_row for place, _ in self.parts], starts).all()
+        super().__init__(parts, n_features, screen)
+        self.inputs, self.compute = inputs, compute
 
     def run(self, job: Job[Result]) -> Result:
         self.n_reads += 1

@@ -2,13 +2,15 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import reduce
 from typing import Any, ClassVar, Generic, TypeVar
 
+import numpy as np
+
 from daskem.blocks import Block, name_columns
-from daskem.data import Chunk
+from daskem.data import Chunk, Part
 from daskem.engine.screening import Place, Screen, Screened
 from daskem.protocols import Footprint, OutsideSupport
 from daskem.threads import map_in_threads
@@ -52,7 +54,7 @@ def apply(job: Callable[[Screened], Result], part: Screened, screen: Screen) -> 
         return job(part)
     except OutsideSupport as error:
         raise ValueError(
-            f"{name_columns(error.column, screen.feature_names).capitalize()} {error.problem}"
+            f"The data in {name_columns(error.column, screen.feature_names)} {error.problem}"
         ) from None
 
 
@@ -137,3 +139,25 @@ class BlockPasses(_ThreadPasses):
             return self._whole
         block = self.block[rows]
         return Screened(block, Place(number, rows.start), len(block))
+
+
+class PartPasses(Passes):
+    """Over given parts of data in memory, for results that must go by those parts."""
+
+    def __init__(self, parts: Sequence[tuple[Place, Part]], n_features: int, screen: Screen) -> None:
+        self.parts, self.n_features, self.screen = parts, n_features, screen
+
+    def n_parts(self, footprint: Footprint) -> int:
+        return len(self.parts)
+
+    def splits_sequences(self, footprint: Footprint) -> bool:
+        assert self.screen.sequence_starts is not None
+        return not np.isin([place.first_row for place, _ in self.parts], self.screen.sequence_starts).all()
+
+    def run(self, job: Job[Result]) -> Result:
+        self.n_reads += 1
+
+        def work(each: tuple[Place, Part]) -> Result:
+            return apply(job, self.screen(each[1].read(), each[0]), self.screen)
+
+        return reduce(job.merge, map_in_threads(work, self.parts))

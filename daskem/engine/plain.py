@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from itertools import pairwise
 
 from daskem.engine.loop import Rule, Run, Scored
 
@@ -18,7 +19,7 @@ class PlainEM(Rule):
 
 def extrapolated_gain(objectives: Sequence[float]) -> float:
     """The last gain and all that follow, if they go on shrinking as they have (Aitken)."""
-    gains = [abs(after - before) for before, after in zip(objectives, objectives[1:], strict=False)][-3:]
+    gains = [abs(after - before) for before, after in pairwise(objectives)][-3:]
     if gains and gains[-1] <= 1e-14 * (1 + abs(objectives[-1])):
         return gains[-1]
     if len(gains) < 3 or not all(gains):

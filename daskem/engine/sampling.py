@@ -13,17 +13,11 @@ import numpy as np
 from daskem.blocks import CONTINUES, RESUMES, Block
 from daskem.engine.passes import Job
 from daskem.engine.screening import Screened
-from daskem.kernels.scans import hash_to_uniform
+from daskem.kernels.scans import uniforms
 from daskem.protocols import Footprint
 from daskem.records import Array, Record
 
 WINDOW = 512
-
-
-def uniforms(numbers: Array, seed: int) -> Array:
-    out = np.empty(len(numbers))
-    hash_to_uniform(numbers, np.uint64(seed), out)
-    return out
 
 
 def _keys(rows: Block, numbers: Array, seed: int) -> Array:

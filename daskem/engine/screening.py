@@ -7,7 +7,7 @@ import numpy as np
 
 from daskem.blocks import CONTINUES, STARTS, Block, name_columns
 from daskem.data import Chunk
-from daskem.kernels.scans import count_holes
+from daskem.kernels.scans import count_holes, uniforms
 from daskem.protocols import Missing
 from daskem.records import Array
 
@@ -62,6 +62,20 @@ class Screened:
 
 
 @dataclass(frozen=True)
+class Holdout:
+    """One side of a fixed random split of the rows into a fifth and the rest."""
+
+    is_held_out: bool
+
+    def includes(self, row_numbers: Array, in_sequence: bool) -> Array:
+        # A lone step is all but known from its neighbours, so sequences are held out in stretches.
+        result: Array = (
+            uniforms(row_numbers // 32 if in_sequence else row_numbers, 0) <= 0.2
+        ) == self.is_held_out
+        return result
+
+
+@dataclass(frozen=True)
 class Screen:
     """Which rows a model gets."""
 
@@ -70,12 +84,18 @@ class Screen:
     sequence_starts: Array | None = None
     """The first row of each sequence, for models of sequences."""
     sequence_weights: Array | None = None
+    holdout: Holdout | None = None
 
     def __call__(self, chunk: Chunk, place: Place, weighted: bool = True) -> Screened:
         values, weights = chunk.values, chunk.weights if weighted else None
         if values.dtype.kind == "f" and (values.itemsize not in (4, 8) or not values.dtype.isnative):
             values = values.astype(np.float64)
         usable = chunk.mask
+        if self.sequence_starts is not None:
+            breaks, weights = self._in_sequence(chunk, place)
+        if self.holdout is not None:
+            included = self.holdout.includes(place.row_numbers(len(values)), self.sequence_starts is not None)
+            usable = included if usable is None else usable & included
         if weights is not None and not weights.all():
             usable = weights > 0 if usable is None else usable & (weights > 0)
         has_missing = False
@@ -84,9 +104,7 @@ class Screen:
         if usable is not None and usable.all():
             usable = None
         if self.sequence_starts is not None:
-            return Screened(
-                self._in_sequence(Block(values, weights, has_missing, usable), place), place, len(values)
-            )
+            return Screened(Block(values, weights, has_missing, usable, breaks), place, len(values))
         block = Block(values, weights, has_missing)
         if usable is None:
             return Screened(block, place, len(values), None, chunk.groups)
@@ -115,11 +133,16 @@ class Screen:
         keep[keep] = some_left if marginalize else n_holes == 0
         return keep, marginalize and bool(partial.any())
 
-    def _in_sequence(self, block: Block, place: Place) -> Block:
+    def _in_sequence(self, chunk: Chunk, place: Place) -> tuple[Array, Array | None]:
+        """Each row's break and weight."""
         assert self.sequence_starts is not None and place.first_row is not None
-        starts, breaks = self.sequence_starts - place.first_row, np.full(len(block), CONTINUES, np.uint8)
-        breaks[starts[(starts >= 0) & (starts < len(block))]] = STARTS
-        if self.sequence_weights is not None:
-            sequences = np.searchsorted(starts, np.arange(len(block)), "right") - 1
-            block = block.replace(stored_weights=self.sequence_weights[sequences])
-        return block.replace(breaks=breaks)
+        if chunk.weights is not None:
+            raise ValueError(
+                "The steps of a sequence cannot be weighted. Give sample_weight for each sequence."
+            )
+        n_rows, starts = len(chunk.values), self.sequence_starts - place.first_row
+        breaks = np.full(n_rows, CONTINUES, np.uint8)
+        breaks[starts[(starts >= 0) & (starts < n_rows)]] = STARTS
+        if self.sequence_weights is None:
+            return breaks, None
+        return breaks, self.sequence_weights[np.searchsorted(starts, np.arange(n_rows), "right") - 1]

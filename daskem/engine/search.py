@@ -15,7 +15,7 @@ from daskem.engine.evaluation import evaluate
 from daskem.engine.loop import Rule, Run, Stopping, finish
 from daskem.engine.passes import BlockPasses
 from daskem.engine.plain import PlainEM
-from daskem.protocols import InvalidParameters, Model
+from daskem.protocols import InvalidParameters, Model, SequenceModel
 from daskem.records import Tree
 from daskem.statistics import scale
 
@@ -36,7 +36,7 @@ class Search:
     def __init__(self, model: Model, sample: Block, n_rows: int, rng: np.random.Generator) -> None:
         """`n_rows` is the size of the whole data, with which the effort grows."""
         self.model, self.sample, self.rng = model, sample, rng
-        self.evaluate = partial(evaluate, BlockPasses(sample))
+        self.in_order, self.without_gaps = BlockPasses(sample), BlockPasses(sample.without_gaps())
         footprint = model.footprint(sample.n_features)
         self.iteration_cost = _OVERHEAD + len(sample) * footprint.operations
         # Making a start or a move handles a (rows, components) array many times over.
@@ -49,7 +49,8 @@ class Search:
         self.spent = 0.0
 
     def _run(self, rule: Rule, params: Tree) -> Run:
-        run = finish(rule, Run(params), self.evaluate)
+        passes = self.in_order if isinstance(rule.model, SequenceModel) else self.without_gaps
+        run = finish(rule, Run(params), partial(evaluate, passes))
         self.spent += len(run.history) * self.iteration_cost
         return run
 

@@ -4,7 +4,7 @@ import os
 import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
@@ -26,7 +26,6 @@ from daskem.estimators.settings import (
     NONE,
     PATH,
     SEED,
-    check_settings,
     generator,
     integer,
     number,
@@ -34,7 +33,7 @@ from daskem.estimators.settings import (
     setting,
 )
 from daskem.protocols import Model
-from daskem.records import Array, Tree
+from daskem.records import Array, Record, Tree
 
 _NOT_CONVERGED = {
     "max_iter": "it reached the limit on iterations. Raise that, or raise tol",
@@ -102,7 +101,10 @@ class Estimator(BaseEstimator, ABC):  # type: ignore[misc]
     """Settings that belong to one run on one machine."""
 
     @abstractmethod
-    def _problem(self, n_features: int) -> Problem:
+    def _training_data(self, X: Any, sample_weight: Any = None) -> AbstractContextManager[Dataset]: ...
+
+    @abstractmethod
+    def _problem(self, dataset: Dataset) -> Problem:
         """The model, its start and its limits, from the settings."""
 
     @abstractmethod
@@ -115,6 +117,13 @@ class Estimator(BaseEstimator, ABC):  # type: ignore[misc]
     @abstractmethod
     def _parameters(self) -> Tree:
         """The parameters, from those attributes."""
+
+    def _fitted_model(self) -> Any:
+        """The model with the settings that it took from the data."""
+        return self._model(self._n_features())
+
+    def _n_parameters(self) -> int:
+        return int(self._fitted_model().n_parameters(self._parameters()))
 
     def _degeneracies(self, fit: Fit) -> Iterator[str]:
         return iter(())
@@ -142,12 +151,14 @@ class Estimator(BaseEstimator, ABC):  # type: ignore[misc]
         }
         return {name: _plain(value) for name, value in settings.items()}
 
-    def _checkpoint(self, **more: Any) -> Checkpoint | None:
-        if self.checkpoint is None:
-            return None
+    def _identity(self) -> dict[str, Any]:
+        """What decides the course of a fit, besides the data."""
         free = "verbose", "verbose_interval", "max_iter", "n_iter", "warm_start"
         settings = {name: value for name, value in self._settings().items() if name not in free}
-        return Checkpoint(self.checkpoint, {"the estimator": type(self).__name__} | settings | more)
+        return {"the estimator": type(self).__name__} | settings
+
+    def _checkpoint(self, **more: Any) -> Checkpoint | None:
+        return None if self.checkpoint is None else Checkpoint(self.checkpoint, self._identity() | more)
 
     def _report(self, progress: Progress) -> Any:
         if self.verbose and progress.iteration % getattr(self, "verbose_interval", 1) == 0:
@@ -157,7 +168,7 @@ class Estimator(BaseEstimator, ABC):  # type: ignore[misc]
         return self.callback and self.callback(progress)
 
     def _fit_on(self, dataset: Dataset, quietly: bool = False) -> None:
-        problem = self._problem(dataset.rows.n_features)
+        problem = self._problem(dataset)
         fitting = Fitting([problem], dataset, self._seed(), self._checkpoint())
         self._adopt(fitting.run(self._report)[0], dataset.rows, quietly)
 
@@ -186,17 +197,27 @@ class Estimator(BaseEstimator, ABC):  # type: ignore[misc]
     def _names(self) -> tuple[str, ...] | None:
         return tuple(self.feature_names_in_) if hasattr(self, "feature_names_in_") else None
 
-    def _open_to_fit(self, X: Any, sample_weight: Any = None) -> Rows:
-        check_settings(self)
-        return data.open(X, weights=sample_weight)
-
-    def _n_features(self) -> int:
-        """Of the fitted model."""
+    def _require_fit(self) -> None:
         try:
             self._parameters()
         except AttributeError:
             raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call `fit` first.") from None
+
+    def _n_features(self) -> int:
+        """Of the fitted model."""
+        self._require_fit()
         return self.n_features_in_
+
+    def _sampler(self, n_samples: int, random_state: Any) -> np.random.Generator:
+        """Successive draws go on with the model's own random numbers, unless they are given others."""
+        self._require_fit()
+        if not integer(1).accepts(n_samples):
+            raise ValueError(f"n_samples must be an integer of at least 1, not {n_samples!r}.")
+        if random_state is not None:
+            return generator(random_state)
+        if not hasattr(self, "_draws"):
+            self._draws = generator(self.random_state)
+        return self._draws
 
     def _open(self, X: Any, sample_weight: Any = None) -> Rows:
         """Data for the fitted model, with columns matched by name where both have names."""
@@ -226,12 +247,18 @@ class Estimator(BaseEstimator, ABC):  # type: ignore[misc]
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the fitted model to one file that `daskem.load` reads. An existing file is replaced atomically."""
-        self._n_features()
+        self._require_fit()
         archive.write(
             path,
             "model",
             {"class": type(self).__name__, "settings": self._settings(), "state": self._state()},
         )
+
+    def to_dict(self) -> dict[str, Any]:
+        """The fitted attributes as lists and numbers for JSON, named without their underscore."""
+        self._require_fit()
+        state = {name[:-1]: value for name, value in self._state().items() if not isinstance(value, Record)}
+        return {"model": type(self).__name__} | {name: _listed(value) for name, value in state.items()}
 
     def summary(self) -> str:
         """The fitted model as a table of text."""
@@ -261,6 +288,10 @@ class Estimator(BaseEstimator, ABC):  # type: ignore[misc]
         return tags
 
 
+def given_start(params: Tree, *unused: Any) -> Tree:
+    return params
+
+
 def matched(rows: Rows, n_features: int, names: Sequence[str] | None, reader: str) -> Rows:
     if names is not None and rows.feature_names is not None:
         rows = rows.with_features(names)
@@ -269,6 +300,12 @@ def matched(rows: Rows, n_features: int, names: Sequence[str] | None, reader: st
             f"X has {rows.n_features} features, but {reader} is expecting {n_features} features as input."
         )
     return rows
+
+
+def _listed(value: Any) -> Any:
+    if isinstance(value, np.ndarray | np.generic):
+        return value.tolist()
+    return [_listed(each) for each in value] if isinstance(value, tuple | list) else value
 
 
 def _plain(value: Any) -> Any:

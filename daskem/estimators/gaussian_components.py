@@ -77,8 +77,8 @@ class EllipticalMixture(MixtureEstimator):
         return Gaussian(self.covariance_type, self.reg_covar, self.missing)
 
     def _fitted_model(self) -> Any:
-        model = self._model(self.n_features_in_)
-        return replace(model, family=model.family.with_floors(self.floors_))  # type: ignore[attr-defined]
+        model = self._model(self._n_features())
+        return replace(model, family=model.family.with_floors(getattr(self, "floors_", None)))  # type: ignore[attr-defined]
 
     def _publish_gaussians(self, gaussians: Gaussians, floors: Floors | None) -> None:
         shape = self._structure.public_shape(*gaussians.means.shape)

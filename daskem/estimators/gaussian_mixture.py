@@ -86,7 +86,7 @@ class GaussianMixture(EllipticalMixture):
 
     def _fitted_model(self) -> Mixture:
         model = super()._fitted_model()
-        return replace(model, family=replace(model.family, prior=self.prior_))  # type: ignore[no-any-return]
+        return replace(model, family=replace(model.family, prior=getattr(self, "prior_", None)))  # type: ignore[no-any-return]
 
     def _publish_components(self, components: Gaussians, family: Gaussian) -> None:
         self._publish_gaussians(components, family.floors)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Self
@@ -10,14 +11,14 @@ import numpy as np
 
 from daskem import data
 from daskem.data import Rows
-from daskem.engine.dataset import fit_resources, sample_capacity, sampling_of
+from daskem.engine.dataset import Dataset, fit_resources, sample_capacity, sampling_of
 from daskem.engine.evaluation import Evaluation, Request, evaluate
 from daskem.engine.fitting import Fit, Fitting, Problem, Start
 from daskem.engine.grouping import ByGroup
 from daskem.engine.loop import Rule, Run, Scored, no_rows_message
 from daskem.engine.online import Stepwise
 from daskem.engine.stream import Stream
-from daskem.estimators.base import Estimator, matched
+from daskem.estimators.base import Estimator, given_start, matched
 from daskem.estimators.settings import BOOLEAN, check_settings, integer, number, setting
 from daskem.records import Record, Tree
 
@@ -66,13 +67,24 @@ class IndependentRowsEstimator(Estimator):
     def _is_warm(self) -> bool:
         return self.warm_start and hasattr(self, "converged_")
 
-    def _problem(self, n_features: int) -> Problem:
-        start = partial(_given, self._parameters()) if self._is_warm() else self._start(n_features)
-        return self._posed(n_features, start, self.max_iter, self.learning_decay)
+    def _problem(self, dataset: Dataset) -> Problem:
+        n_features = dataset.rows.n_features
+        if not self._is_warm():
+            return self._posed(n_features, self._start(n_features), self.max_iter, self.learning_decay)
+        try:
+            self._check_state()
+        except ValueError as error:
+            raise ValueError(f"warm_start needs the settings of the last fit: {error}") from None
+        return self._posed(
+            n_features, partial(given_start, self._parameters()), self.max_iter, self.learning_decay
+        )
 
     def _open_to_fit(self, X: Any, sample_weight: Any = None) -> Rows:
-        rows = super()._open_to_fit(X, sample_weight)
-        return self._open(rows) if self._is_warm() else rows
+        check_settings(self)
+        return self._open(X, sample_weight) if self._is_warm() else data.open(X, weights=sample_weight)
+
+    def _training_data(self, X: Any, sample_weight: Any = None) -> AbstractContextManager[Dataset]:
+        return self._dataset(self._open_to_fit(X, sample_weight))
 
     def _adopt(self, fit: Fit, rows: Rows, quietly: bool = False) -> None:
         self.lower_bounds_ = fit.history[1:].tolist()
@@ -146,9 +158,9 @@ class IndependentRowsEstimator(Estimator):
         self._stream = rule, run.replace(stop_reason=None)
         return self
 
-    def _begin_stream(self, dataset: Any) -> tuple[Rule, Run]:
-        problem = replace(self._problem(dataset.rows.n_features), algorithm="online")
+    def _begin_stream(self, dataset: Dataset) -> tuple[Rule, Run]:
         if not hasattr(self, "converged_"):
+            problem = replace(self._problem(dataset), algorithm="online")
             fitting = Fitting([problem], dataset, self._seed(), None)
             return fitting.rules[0], fitting.runs[0]
         params, earlier = self._parameters(), self.statistics_
@@ -157,10 +169,6 @@ class IndependentRowsEstimator(Estimator):
         )
         run = Run(params, Scored(params, self.lower_bound_, totals), tuple(self.history_))
         return Stepwise(self._fitted_model(), self.learning_decay, searches=False), run
-
-    def _fitted_model(self) -> Any:
-        """The model with the settings that it took from the data."""
-        return self._model(self.n_features_in_)
 
     def statistics(self, X: Any, groups: Any = None, sample_weight: Any = None) -> Any:
         """The sufficient statistics of the rows under the fitted parameters, from one pass.
@@ -177,7 +185,7 @@ class IndependentRowsEstimator(Estimator):
         Statistics, or with `groups` a dict of them by label, in sorted order.
         """
         rows = self._open(X, sample_weight).attach(groups=groups)
-        request = Request(self._model(rows.n_features), self._parameters())
+        request = Request(self._fitted_model(), self._parameters())
         with self._dataset(rows) as dataset:
             if groups is not None:
                 by_group = dataset.source.run(ByGroup(request, request.model.footprint(rows.n_features)))
@@ -192,9 +200,6 @@ class IndependentRowsEstimator(Estimator):
         statistics = self.statistics(X, sample_weight=sample_weight)
         return statistics.log_likelihood, statistics.total_weight
 
-    def _n_parameters(self) -> int:
-        return self._model(self.n_features_in_).n_parameters(self._parameters())
-
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """The mean log-likelihood of the rows that are not masked."""
         log_likelihood, weight = self._total_score(X, sample_weight)
@@ -208,7 +213,3 @@ class IndependentRowsEstimator(Estimator):
         """The Bayesian information criterion. Lower is better."""
         log_likelihood, weight = self._total_score(X, sample_weight)
         return -2 * log_likelihood + self._n_parameters() * math.log(weight)
-
-
-def _given(params: Tree, *unused: Any) -> Tree:
-    return params

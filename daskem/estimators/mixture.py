@@ -15,7 +15,7 @@ from daskem.engine.passes import Listing, apply
 from daskem.engine.screening import Place, Screen, Screened
 from daskem.estimators.independent import IndependentRowsEstimator
 from daskem.estimators.row_results import Classifier, outputs_for, with_masked_rows
-from daskem.estimators.settings import checked_probabilities, generator, integer, one_of, setting
+from daskem.estimators.settings import checked_probabilities, integer, one_of, setting
 from daskem.families.family import Family
 from daskem.models.mixture import Mixture, MixtureParameters
 from daskem.models.seeding import METHODS
@@ -75,7 +75,7 @@ class MixtureEstimator(IndependentRowsEstimator, Classifier):
 
     def _publish(self, fit: Fit) -> None:
         self.weights_: Array = fit.params.weights
-        self.collapsed_ = np.array(fit.model.family.collapsed(fit.params.components, len(self.weights_)))
+        self.collapsed_ = np.array(fit.model.collapsed(fit.params))
         self._publish_components(fit.params.components, fit.model.family)
 
     def _parameters(self) -> MixtureParameters:
@@ -101,7 +101,7 @@ class MixtureEstimator(IndependentRowsEstimator, Classifier):
         return {"component": np.arange(len(self.weights_)), "weight": self.weights_}
 
     def _results(self, rows: Rows, outputs: Mapping[str, Output]) -> dict[str, Any]:  # type: ignore[override]
-        model = self._model(rows.n_features)
+        model = self._fitted_model()
         screen = Screen(model.missing, rows.feature_names)
         return rows.map(partial(_score_chunk, model, self._parameters(), screen, tuple(outputs)), outputs)
 
@@ -126,7 +126,7 @@ class MixtureEstimator(IndependentRowsEstimator, Classifier):
 
     def _total_score(self, X: Any, sample_weight: Any = None) -> tuple[float, float]:
         rows = self._open(X, sample_weight)
-        model = self._model(rows.n_features)
+        model = self._fitted_model()
         with self._dataset(rows) as dataset:
             totals = dataset.source.run(
                 Listing(partial(_sum_scores, model, self._parameters()), model.footprint(rows.n_features))
@@ -141,14 +141,9 @@ class MixtureEstimator(IndependentRowsEstimator, Classifier):
 
         Each call goes on with the model's own random numbers, unless it is given a `random_state`.
         """
-        family = self._family(self._n_features())
-        if not integer(1).accepts(n_samples):
-            raise ValueError(f"n_samples must be an integer of at least 1, not {n_samples!r}.")
-        if not hasattr(self, "_draws"):
-            self._draws = generator(self.random_state)
-        rng = self._draws if random_state is None else generator(random_state)
+        rng = self._sampler(n_samples, random_state)
         labels = rng.choice(len(self.weights_), n_samples, p=self.weights_ / np.sum(self.weights_))
-        return family.sample(self._components(), labels, rng), labels
+        return self._fitted_model().family.sample(self._components(), labels, rng), labels
 
 
 def _score_chunk(

@@ -43,6 +43,10 @@ class Classifier:
     @abstractmethod
     def _open(self, X: Any, sample_weight: Any = None) -> Rows: ...
 
+    def _open_for_results(self, X: Any) -> tuple[Rows, dict[str, Any]]:
+        """The rows, and the options for `_results`."""
+        return self._open(X), {}
+
     @abstractmethod
     def _results(self, rows: Rows, outputs: Mapping[str, Output], **options: Any) -> dict[str, Any]: ...
 
@@ -68,7 +72,8 @@ class Classifier:
         -------
         A dict of arrays of the input's kind, or for xarray input a Dataset. Compute lazy ones together.
         """
-        results = self._results(self._open(X), self._outputs(proba), **options)
+        rows, options = self._open_for_results(X, **options)
+        results = self._results(rows, self._outputs(proba), **options)
         xarray = sys.modules.get("xarray")
         return (
             xarray.Dataset(results) if xarray and isinstance(results["label"], xarray.DataArray) else results
@@ -89,7 +94,7 @@ class Classifier:
         The output appears only once it is complete. With `labels_only`, a zarr output is a single array
         unless the input has coordinates.
         """
-        rows = self._open(X)
+        rows, options = self._open_for_results(X, **options)
         data.check_destination(rows, path, overwrite)
         outputs = self._outputs(proba, labels_only)
         data.write(rows, self._results(rows, outputs, **options), outputs, path, overwrite=overwrite)

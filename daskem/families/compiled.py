@@ -37,6 +37,9 @@ class CompiledFamily(Family):
     def provisional(self, block: Block, responsibilities: Array) -> Tree:
         """Parameters that serve to take the first sums, where there are none yet."""
 
+    def check(self, plan: Any) -> None:
+        """Raise for what the kernels met in the data."""
+
     def tolerates_single(self, params: Tree) -> bool:
         """Whether float32 arithmetic is accurate enough for these parameters."""
         return False
@@ -64,6 +67,7 @@ class CompiledFamily(Family):
                 used = np.isfinite(constants)
                 log_likelihood += sums.counts[used] @ (constants[used] - plan.constants[used])
                 break
+        self.check(plan)
         return self.collect(params, plan, sums), sums.counts, log_likelihood
 
     def score(
@@ -72,7 +76,9 @@ class CompiledFamily(Family):
         out = sweeps.RowResults.allocate(len(block), len(log_weights), wanted)
         for dtype in self._precisions(params, block):
             constants = (self.constants(params, dtype) + log_weights).astype(dtype)
-            sweeps.score(self.plan(params, constants, block), block.stored, out)
+            plan = self.plan(params, constants, block)
+            sweeps.score(plan, block.stored, out)
+            self.check(plan)
             if dtype == SINGLE and np.isfinite(out.scores if len(out.scores) else out.log_densities).all():
                 break
         return {name: getattr(out, name) for name in wanted}
@@ -87,4 +93,5 @@ class CompiledFamily(Family):
         plan = self.plan(params, self.constants(params, DOUBLE), block)
         sums = self.zero_sums(plan)
         sweeps.sum_given(plan, sums, block.stored, responsibilities)
+        self.check(plan)
         return self.collect(params, plan, sums)

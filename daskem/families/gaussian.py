@@ -130,13 +130,17 @@ class Gaussian(CompiledFamily):
         covariances = statistics.about(means).second / np.maximum(divisor, 1e-300)
         if params is not None and not divisor.all():  # an empty component keeps its shape
             covariances = np.where(divisor > 0, covariances, params.covariances)
-        return self.regularised(means, covariances)
+        return self.floored(means, covariances + self.added_variance(n_features))
 
-    def regularised(self, means: Array, covariances: Array) -> Gaussians:
-        if self.reg_covar != "auto":
-            extra = self.structure.from_variances(np.full((1, means.shape[1]), self.reg_covar))
-            return Gaussians.of(means, covariances + extra, self.structure)
-        assert self.floors is not None, "the family was not prepared"
+    def added_variance(self, n_features: int) -> Array | float:
+        """What a number for `reg_covar` adds to each covariance."""
+        if self.reg_covar == "auto":
+            return 0.0
+        return self.structure.from_variances(np.full((1, n_features), self.reg_covar))
+
+    def floored(self, means: Array, covariances: Array) -> Gaussians:
+        if self.floors is None:
+            return Gaussians.of(means, covariances, self.structure)
         return Gaussians(means, *self.structure.floored(covariances, self.floors.variances))
 
     def quadratic_factors(self, params: Gaussians, centres: Array) -> Moments:

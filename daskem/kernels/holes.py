@@ -18,6 +18,7 @@ from daskem.kernels.jit import inlined, inner
 from daskem.kernels.products import survey
 from daskem.kernels.tiles import (
     ACCUMULATE,
+    DOUBLE_LANES,
     LOG_DENSITIES,
     Array,
     Tile,
@@ -27,7 +28,6 @@ from daskem.kernels.tiles import (
     tile_for,
 )
 from daskem.kernels.vectors import (
-    REGISTER_BYTES,
     STRIP,
     add_sums,
     if_above,
@@ -81,8 +81,10 @@ class HoledFullPlan(NamedTuple):
     @classmethod
     def around(cls, plan: FullPlan, precisions: Array) -> "HoledFullPlan":
         n_components, n_features = len(plan.constants), precisions.shape[1]
-        n_lanes = REGISTER_BYTES // 8
-        width, n_rows = round_up(n_components, n_lanes), tile_for(n_features, n_components, float).capacity
+        width, n_rows = (
+            round_up(n_components, DOUBLE_LANES),
+            tile_for(n_features, n_components, float).capacity,
+        )
         by_component = aligned_zeros((n_features, n_features, width), float)
         by_component[:] = np.eye(n_features)[:, :, None]
         by_component[:, :, :n_components] = precisions.transpose(1, 2, 0)
@@ -99,7 +101,7 @@ class HoledFullPlan(NamedTuple):
             fills=np.zeros((n_cells, width + 1)),
             corrections=np.zeros((n_rows, width + 1)),
             spreads=aligned_zeros(by_component.shape, float),
-            inverse=aligned_zeros((n_features, n_features, n_lanes), float),
+            inverse=aligned_zeros((n_features, n_features, DOUBLE_LANES), float),
             pulls=aligned_zeros((n_features, width), float),
         )
 

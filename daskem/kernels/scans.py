@@ -20,10 +20,16 @@ def count_holes(values: Array, counts: Array) -> int:
 
 
 @kernel
-def hash_to_uniform(numbers: Array, seed: np.uint64, out: Array) -> None:
-    """A random number in (0, 1] that depends only on the seed and the integer, by SplitMix64."""
+def _hash_to_uniform(numbers: Array, seed: np.uint64, out: Array) -> None:
     for t in range(len(numbers)):
         z = seed + np.uint64(numbers[t]) * np.uint64(0x9E3779B97F4A7C15)
         z = (z ^ (z >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
         z = (z ^ (z >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
         out[t] = (np.int64((z ^ (z >> np.uint64(31))) >> np.uint64(11)) + 1) * 2.0**-53
+
+
+def uniforms(numbers: Array, seed: int) -> Array:
+    """A random number in (0, 1] for each integer, which depends on nothing but that and the seed (SplitMix64)."""
+    out = np.empty(len(numbers))
+    _hash_to_uniform(numbers, np.uint64(seed), out)
+    return out

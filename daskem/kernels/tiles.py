@@ -16,6 +16,7 @@ from daskem.kernels.vectors import REGISTER_BYTES, STRIP, item, lanes, load_ever
 
 Array: TypeAlias = NDArray[Any]
 
+DOUBLE_LANES = REGISTER_BYTES // 8
 BLOCK = 4
 """Kernels work on this many features or components at once, so arrays are padded to a multiple of it."""
 

@@ -46,10 +46,12 @@ class Mixture(Model):
     prior_counts: Array | float = 0.0
     """A Dirichlet prior on the weights: its concentration less one."""
     frozen_weights: bool = False
+    given_missing: Missing | None = None
+    """In place of the family's."""
 
     @property
     def missing(self) -> Missing:
-        return self.family.missing
+        return self.given_missing or self.family.missing
 
     @property
     def monotone(self) -> bool:
@@ -129,6 +131,9 @@ class Mixture(Model):
         if self.n_components == 1 or len(sample) < 4 * self.n_components:
             return iter(())
         return rearrangements(self, params, sample, rng, refine)
+
+    def collapsed(self, params: MixtureParameters) -> Array:
+        return self.family.collapsed(params.components, len(params.weights))
 
     def optimism(self, params: MixtureParameters, statistics: MixtureStatistics) -> float:
         return float(self.family.optimism(params.components, statistics.counts).sum())

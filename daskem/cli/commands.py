@@ -1,0 +1,159 @@
+"""The commands."""
+
+import json
+from typing import Any
+
+import click
+
+import daskem
+from daskem.cli import options as shared
+from daskem.cli.progress import fit_bars, task_bars
+
+_COVARIANCE_HELP = "full, tied, diag or spherical."
+_model_argument = click.argument("model_file", metavar="MODEL")
+_overwrite_option = click.option("--overwrite", is_flag=True, help="Replace an existing output.")
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(daskem.__version__)
+def daskem_command() -> None:
+    """Expectation-Maximization for data larger than memory.
+
+    DATA is a zarr store, a Parquet, CSV, TSV, .npy or HDF5 file, or a URL of one.
+    """
+
+
+@daskem_command.command()
+@click.argument("data")
+@click.option("-k", "--components", "n_components", type=int, required=True, help="Components or states.")
+@click.option("--covariance-type", help=_COVARIANCE_HELP)
+@shared.model_options
+@shared.data_options
+def fit(data: str, output: str | None, overwrite: bool, lengths: str | None, **options: Any) -> None:
+    """Fit a model and save it."""
+    with shared.opened(data, options) as rows, fit_bars() as callback:
+        path = shared.model_destination(output, overwrite, rows)
+        model = shared.make_estimator(callback=callback, **options)
+        model.fit(rows, **shared.sequence_options(model, lengths)).save(path)
+    click.echo(f"{model}\nSaved to {path}")
+
+
+@daskem_command.command()
+@click.argument("data")
+@click.option(
+    "-k", "--components", required=True, callback=shared.counts, help="Such as 2:12, with both ends."
+)
+@click.option("--covariance-type", help=f"Any of these, by commas: {_COVARIANCE_HELP}")
+@click.option(
+    "--criterion", type=click.Choice(["bic", "aic", "icl", "heldout"]), default="bic", show_default=True
+)
+@click.option("--plot", "picture", type=click.Path(dir_okay=False), help="Draw the criterion to this file.")
+@shared.model_options
+@shared.data_options
+def select(
+    data: str,
+    components: list[int],
+    covariance_type: str | None,
+    criterion: str,
+    picture: str | None,
+    output: str | None,
+    overwrite: bool,
+    lengths: str | None,
+    **options: Any,
+) -> None:
+    """Choose the number of components, and save the best model."""
+    choices = {"covariance_type": covariance_type.split(",")} if covariance_type else {}
+    with shared.opened(data, options) as rows, fit_bars() as callback:
+        path = shared.model_destination(output, overwrite, rows)
+        if picture:
+            daskem.check_destination(rows, picture, overwrite)
+        draw = picture and daskem.plot.selection_curve  # a missing extra should show before the fit
+        model = shared.make_estimator(callback=callback, **options)
+        sequences = shared.sequence_options(model, lengths)
+        selection = daskem.select(
+            model, rows, criterion=criterion, n_components=components, **choices, **sequences
+        )
+        selection.best_.save(path)
+    click.echo(f"{selection}\n\n{selection.best_}\nSaved to {path}")
+    if picture and draw:
+        daskem.plot.save(draw(selection), picture)
+
+
+@daskem_command.command()
+@_model_argument
+@click.argument("data")
+@click.option("-o", "--output", required=True, help="A .zarr store, or a .parquet or .csv file.")
+@click.option("--proba", is_flag=True, help="Add every component's probability.")
+@click.option("--labels-only", is_flag=True, help="Leave out confidence and log-density.")
+@_overwrite_option
+@shared.lengths_option
+@shared.data_options
+def predict(
+    model_file: str,
+    data: str,
+    output: str,
+    proba: bool,
+    labels_only: bool,
+    overwrite: bool,
+    lengths: str | None,
+    **options: Any,
+) -> None:
+    """Write each row's label, confidence and log-density."""
+    model = daskem.load(model_file)
+    with shared.opened(data, options) as rows, task_bars():
+        sequences = shared.sequence_options(model, lengths)
+        model.write(rows, output, proba=proba, labels_only=labels_only, overwrite=overwrite, **sequences)
+    click.echo(f"Wrote {output}")
+
+
+@daskem_command.command()
+@_model_argument
+@click.option("--json", "as_json", is_flag=True, help="Every parameter, for programs.")
+def show(model_file: str, as_json: bool) -> None:
+    """Print a saved model."""
+    model = daskem.load(model_file)
+    click.echo(json.dumps(model.to_dict(), indent=2) if as_json else model)
+
+
+@daskem_command.command()
+@click.argument("data")
+@shared.data_options
+def inspect(data: str, **options: Any) -> None:
+    """Say what would be fitted, without a pass over the data."""
+    with shared.opened(data, options) as rows:
+        facts = daskem.describe(rows)
+    lines = {
+        "rows": "unknown until read"
+        if facts["rows"] is None
+        else f"{facts['rows']:,}, shaped {facts['shape']}",
+        "dimensions": facts["dims"] and list(facts["dims"]),
+        "features": f"{facts['features']} of {facts['dtype']}",
+        "names": facts["names"] and list(facts["names"]),
+        "masks": ", ".join(["NaN", *facts["masks"]]),
+        "tasks": f"{facts['tasks']:,} a pass",
+        "memory": f"{facts['bytes_per_task'] / 1e6:,.1f} MB of rows a task",
+    }
+    click.echo("\n".join(f"{name:<11}{value}" for name, value in lines.items() if value))
+
+
+@daskem_command.command()
+@click.argument("data")
+@click.argument("output")
+@_overwrite_option
+@shared.data_options
+def convert(data: str, output: str, overwrite: bool, **options: Any) -> None:
+    """Write a well-chunked zarr copy, which is quicker to read again and again."""
+    with shared.opened(data, options) as rows, task_bars():
+        daskem.convert(rows, output, overwrite=overwrite)
+    click.echo(f"Wrote {output}")
+
+
+@daskem_command.command()
+@click.option("--rows", "n_rows", type=click.IntRange(1000), default=10_000_000, show_default=True)
+@click.option("--scheduler", default="threads", show_default=True, help="threads or processes.")
+def demo(n_rows: int, scheduler: str) -> None:
+    """Generate a zarr store, fit it, and print the fit beside the truth."""
+    from daskem.cli.demo import run_demo
+
+    with shared.scheduler(scheduler):
+        run_demo(n_rows)

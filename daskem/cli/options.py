@@ -1,0 +1,180 @@
+"""Options that several commands share, and what they turn into."""
+
+import ast
+import dataclasses
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, TypeVar
+
+import click
+
+import daskem
+
+Command = TypeVar("Command", bound=Callable[..., Any])
+
+
+def _together(*options: Callable[[Command], Command]) -> Callable[[Command], Command]:
+    def decorate(command: Command) -> Command:
+        for option in reversed(options):
+            command = option(command)
+        return command
+
+    return decorate
+
+
+def _literal(text: str) -> Any:
+    try:
+        return ast.literal_eval(text)
+    except (ValueError, SyntaxError):
+        return text
+
+
+def _names(context: click.Context, option: click.Parameter, texts: Sequence[str]) -> list[str] | None:
+    return [name for text in texts for name in text.split(",")] or None
+
+
+def _pairs(context: click.Context, option: click.Parameter, texts: Sequence[str]) -> dict[str, str]:
+    if not all("=" in text for text in texts):
+        raise click.BadParameter("give NAME=VALUE")
+    return dict(text.split("=", 1) for text in texts)
+
+
+def counts(context: click.Context, option: click.Parameter, text: str) -> list[int]:
+    """ "2:5" is 2, 3, 4 and 5; "2:8:3" is 2, 5 and 8; and commas list several."""
+    try:
+        bounds = [[int(number) for number in piece.split(":")] for piece in text.split(",")]
+        return [k for first, *rest in bounds for k in range(first, (rest or [first])[0] + 1, *rest[1:])]
+    except (ValueError, TypeError):
+        raise click.BadParameter("give a range such as 2:12, or a list such as 4,8,16") from None
+
+
+_DATA_OPTIONS = (
+    "variables", "feature_dims", "nodata", "mask", "weights", "absent_chunks", "delimiter", "decimal", "header",
+)  # fmt: skip
+
+data_options: Any = _together(
+    click.option(
+        "--variables", multiple=True, callback=_names, help="Columns or variables to use, by commas."
+    ),
+    click.option("--feature-dims", multiple=True, callback=_names, help="Axes that hold the features."),
+    click.option("--nodata", type=float, help="The value that marks a missing cell."),
+    click.option("--mask", help="A variable, column or path that is true for the rows to use."),
+    click.option("--weights", help="A variable, column or path with each row's weight."),
+    click.option("--absent-chunks", type=click.Choice(["error", "fill"]), help="For unwritten zarr chunks."),
+    click.option(
+        "--storage-option", "storage_options", multiple=True, callback=_pairs, help="NAME=VALUE for fsspec."
+    ),
+    click.option("--delimiter", help="Of a text table."),
+    click.option("--decimal", help="The decimal mark of a text table."),
+    click.option("--header/--no-header", default=None, help="Whether a text table names its columns."),
+    click.option(
+        "--scheduler",
+        default="threads",
+        show_default=True,
+        help="threads, processes, or a cluster's address such as tcp://host:8786.",
+    ),
+)
+
+lengths_option: Any = click.option(
+    "--lengths",
+    type=click.Path(exists=True, dir_okay=False),
+    help="For HMMs: a text file of sequence lengths.",
+)
+
+model_options: Any = _together(
+    click.option(
+        "--model",
+        "model_name",
+        default="gaussian",
+        show_default=True,
+        help="gaussian, bayesian-gaussian, student-t, bernoulli, categorical, poisson, gaussian-hmm, "
+        "bernoulli-hmm, categorical-hmm or poisson-hmm.",
+    ),
+    click.option("--algorithm", type=click.Choice(["auto", "em", "online"])),
+    click.option("--tol", type=float, help="The gain a row that may be left."),
+    click.option("--max-iter", type=int),
+    click.option("--n-init", type=int),
+    click.option("--missing", type=click.Choice(["marginalize", "drop", "raise"])),
+    click.option("--seed", "random_state", type=int, help="Makes the fit repeatable."),
+    click.option(
+        "--checkpoint", type=click.Path(dir_okay=False), help="Keep the state here, and resume from it."
+    ),
+    click.option(
+        "--set", "settings", multiple=True, callback=_pairs, help="NAME=VALUE: any estimator parameter."
+    ),
+    click.option(
+        "-o", "--output", type=click.Path(dir_okay=False), help="The model file.  [default: model.npz]"
+    ),
+    click.option("--overwrite", is_flag=True, help="Replace whatever file is there."),
+    lengths_option,
+)
+
+
+@contextmanager
+def opened(source: str, options: dict[str, Any]) -> Iterator[Any]:
+    """The rows, with the chosen scheduler in force. It takes its options out of `options`."""
+    reading = {name: options.pop(name) for name in _DATA_OPTIONS}
+    if reading["feature_dims"]:
+        reading["feature_dims"] = [
+            int(dim) if dim.lstrip("-").isdigit() else dim for dim in reading["feature_dims"]
+        ]
+    if reading["delimiter"] == r"\t":
+        reading["delimiter"] = "\t"
+    # Only flags are converted, because a key may consist of digits.
+    flags = {"true": True, "false": False}
+    storage = {name: flags.get(text.lower(), text) for name, text in options.pop("storage_options").items()}
+    with scheduler(options.pop("scheduler")):
+        yield daskem.open(source, storage_options=storage or None, **reading)
+
+
+def scheduler(name: str) -> Any:
+    if "://" in name:
+        from distributed import Client
+
+        return Client(name, timeout=15)
+    if name not in ("threads", "processes"):
+        raise click.BadParameter(
+            "use threads, processes or an address such as tcp://host:8786", param_hint="--scheduler"
+        )
+    import dask.config
+
+    return dask.config.set(scheduler=name)
+
+
+def sequence_options(estimator: Any, path: str | None) -> dict[str, Any]:
+    if path is None:
+        return {}
+    if "n_iter" not in estimator.get_params():
+        raise click.UsageError("--lengths is for HMMs.")
+    import numpy as np
+
+    return {"lengths": np.loadtxt(path, np.int64, ndmin=1, encoding="utf-8-sig")}
+
+
+def make_estimator(model_name: str, settings: dict[str, str], **given: Any) -> Any:
+    if model_name not in daskem.ESTIMATORS:
+        raise click.BadParameter(f"use one of {', '.join(daskem.ESTIMATORS)}", param_hint="--model")
+    kind = daskem.ESTIMATORS[model_name]
+    known = {field.name for field in dataclasses.fields(kind)}
+    chosen = {name: value for name, value in given.items() if value is not None}
+    if "n_iter" in known and "max_iter" in chosen:
+        chosen["n_iter"] = chosen.pop("max_iter")
+    chosen |= {name: _literal(text) for name, text in settings.items()}
+    if unknown := chosen.keys() - known:
+        raise click.UsageError(f"--model {model_name} has no parameter {', '.join(sorted(unknown))}.")
+    return kind(**chosen)
+
+
+def model_destination(output: str | None, overwrite: bool, rows: Any) -> Path:
+    """Checked before the fit, which may take hours. A model that -o names is replaced; nothing else is."""
+    path = Path(output or "model.npz")
+    if output and path.is_file() and not overwrite:
+        try:
+            overwrite = daskem.load(path) is not None
+        except ValueError:
+            raise click.UsageError(
+                f"{path} exists and is not a model. Use --overwrite to replace it."
+            ) from None
+    daskem.check_destination(rows, path, overwrite)
+    return path

@@ -1,0 +1,31 @@
+"""Progress bars, which show only on a terminal."""
+
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
+from typing import Any
+
+
+@contextmanager
+def task_bars() -> Iterator[None]:
+    """A bar for each read by a local scheduler. A cluster has its dashboard."""
+    from tqdm.dask import TqdmCallback
+
+    with TqdmCallback(desc="reading", leave=False, unit=" tasks") if sys.stderr.isatty() else nullcontext():
+        yield
+
+
+@contextmanager
+def fit_bars() -> Iterator[Callable[[Any], None]]:
+    """Gives the callback for a fit."""
+    from tqdm import tqdm
+
+    with tqdm(desc="fitting", unit=" iterations", leave=False, disable=None) as bar, task_bars():
+
+        def update(progress: Any) -> None:
+            bar.set_postfix_str(
+                f"objective {progress.objective:.7g}, about {progress.remaining:.1g} to gain", False
+            )
+            bar.update()
+
+        yield update

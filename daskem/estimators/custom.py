@@ -1,0 +1,99 @@
+"""Estimators for the user's own model or family."""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from daskem.engine.fitting import Fit, Start
+from daskem.estimators.base import given_start
+from daskem.estimators.independent import IndependentRowsEstimator
+from daskem.estimators.mixture import MixtureEstimator
+from daskem.estimators.settings import instance, one_of, setting
+from daskem.families.family import Family
+from daskem.models.mixture import Mixture
+from daskem.protocols import Missing, Model
+from daskem.records import Tree
+
+
+def _describe(definition: Model | Family) -> str:
+    """What stands for code in a file: enough to tell one configuration from another."""
+    plain = bool | int | float | str | None
+    settings = ", ".join(
+        f"{name}={value!r}" for name, value in vars(definition).items() if isinstance(value, plain)
+    )
+    return f"{type(definition).__qualname__}({settings})"
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class ModelEstimator(IndependentRowsEstimator):
+    """Any `Model` as an estimator. `daskem.fit` makes and fits one.
+
+    Parameters
+    ----------
+    model : Model
+    params_init : optional
+        Parameters to start from. By default the best of several from `model.initialize`.
+
+    Attributes
+    ----------
+    params_
+        The fitted parameters.
+    """
+
+    model: Model = setting(None, instance("a daskem.Model", Model), kw_only=False)
+    params_init: Tree = None
+
+    def _model(self, n_features: int) -> Model:
+        return self.model
+
+    def _start(self, n_features: int) -> Start | None:
+        return None if self.params_init is None else partial(given_start, self.params_init)
+
+    def _publish(self, fit: Fit) -> None:
+        self.params_ = fit.params
+
+    def _parameters(self) -> Tree:
+        return self.params_
+
+    def _settings(self) -> dict[str, Any]:
+        return super()._settings() | {"model": _describe(self.model)}
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class FamilyMixture(MixtureEstimator):
+    """The mixture of any `Family`, with all the methods of the built-in mixtures.
+
+    Parameters
+    ----------
+    family : Family
+    missing : {"raise", "drop", "marginalize"}, default "raise"
+        With "marginalize", the family gets missing cells as NaN.
+
+    Attributes
+    ----------
+    components_
+        The family's fitted parameters.
+    """
+
+    family: Family = setting(None, instance("a daskem.Family", Family))
+    missing: Missing = setting("raise", one_of("marginalize", "drop", "raise"))
+
+    def _model(self, n_features: int) -> Mixture:
+        return Mixture(self.family, self.n_components, self.init_params, given_missing=self.missing)
+
+    def _family(self, n_features: int) -> Family:
+        return self.family
+
+    def _publish_components(self, components: Tree, family: Any) -> None:
+        self.components_ = components
+
+    def _components(self) -> Tree:
+        return self.components_
+
+    def _settings(self) -> dict[str, Any]:
+        return super()._settings() | {"family": _describe(self.family)}
+
+
+def fit(model: Model, data: Any, *, sample_weight: Any = None, **settings: Any) -> ModelEstimator:
+    """Fit your own model by EM. The settings are those of `ModelEstimator`, and the result has `params_`."""
+    return ModelEstimator(model, **settings).fit(data, sample_weight=sample_weight)

@@ -1,0 +1,208 @@
+"""Choosing among candidate models, which share every read of the data."""
+
+import itertools
+import math
+import warnings
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+from scipy.special import entr
+
+from daskem.engine.dataset import Dataset
+from daskem.engine.evaluation import Request
+from daskem.engine.fitting import Fit, Fitting
+from daskem.engine.passes import Listing
+from daskem.engine.screening import Holdout, Screened
+from daskem.estimators import display
+from daskem.estimators.base import DegenerateFitWarning, Estimator, given_start
+from daskem.estimators.settings import check_settings
+from daskem.models.mixture import Mixture
+from daskem.records import Array
+
+CRITERIA = ("bic", "aic", "icl", "heldout")
+
+
+@dataclass(frozen=True, repr=False)
+class Selection:
+    """What `select` found.
+
+    Attributes
+    ----------
+    best_ : estimator
+        The candidate with the lowest criterion, among those without a collapsed component.
+    models_ : list of estimators
+        All candidates, in the table's order. Those that could no longer win were stopped as "outranked".
+    table_ : dict of arrays
+        A row for each candidate. `pandas.DataFrame` takes it as it is.
+    criterion : str
+        The table's column that decided.
+    """
+
+    models_: list[Any]
+    table_: dict[str, Array]
+    best_index_: int
+    criterion: str
+
+    @property
+    def best_(self) -> Any:
+        return self.models_[self.best_index_]
+
+    def _shown(self) -> tuple[str, dict[str, Any]]:
+        marks = np.where(np.arange(len(self.models_)) == self.best_index_, "*", "")
+        return f"Lowest {self.criterion} (*) after {self.best_.n_passes_} passes", {"": marks} | self.table_
+
+    def __repr__(self) -> str:
+        return display.as_text(*self._shown())
+
+    def _repr_html_(self) -> str:
+        return display.as_html(*self._shown())
+
+
+def select(
+    estimator: Estimator,
+    X: Any,
+    *,
+    criterion: str = "bic",
+    sample_weight: Any = None,
+    lengths: Any = None,
+    **choices: Any,
+) -> Selection:
+    """Fit a candidate for every combination of settings, in shared passes, and pick the best.
+
+    Parameters
+    ----------
+    estimator : estimator
+        Gives all other settings, its checkpoint and callback included.
+    X : data
+    criterion : {"bic", "aic", "icl", "heldout"}, default "bic"
+        "icl" adds the entropy of the labels to BIC, and so prefers mixtures of distinct clusters. "heldout"
+        is the negative mean log-likelihood of a random fifth of the rows, which the candidates do not see;
+        the best one is then fitted to all rows.
+    sample_weight : array, optional
+    lengths : array of int, optional
+        For HMMs.
+    **choices
+        The values to try, such as `n_components=range(2, 13)` or `covariance_type=["full", "diag"]`.
+    """
+    if criterion not in CRITERIA:
+        raise ValueError(f"criterion must be one of {CRITERIA}, not {criterion!r}.")
+    if fixed := {"missing", "algorithm", "random_state", "checkpoint", "callback"} & choices.keys():
+        raise ValueError(f"All candidates share {sorted(fixed)}. Set that on the estimator.")
+    if estimator.algorithm == "online":
+        raise ValueError("Selection compares exact likelihoods, which algorithm='online' does not give.")
+    grid = {name: list(values) if _is_several(values) else [values] for name, values in choices.items()}
+    combinations = [dict(zip(grid, values, strict=True)) for values in itertools.product(*grid.values())]
+    if not combinations:
+        raise ValueError("There are no candidates, because one of the choices is empty.")
+    candidates = [_candidate(estimator, settings) for settings in combinations]
+    with candidates[0]._training_data(
+        X, sample_weight, **({} if lengths is None else {"lengths": lengths})
+    ) as dataset:
+        return _Contest(estimator, candidates, combinations, criterion, dataset).decide()
+
+
+def _is_several(values: Any) -> bool:
+    return isinstance(values, Iterable) and not isinstance(values, str)
+
+
+def _candidate(estimator: Estimator, settings: dict[str, Any]) -> Estimator:
+    # `clone` would deep-copy the callback, and with it whatever object that belongs to.
+    candidate = type(estimator)(**estimator.get_params(deep=False)).set_params(**settings, checkpoint=None)
+    check_settings(candidate)
+    return candidate  # type: ignore[no-any-return]
+
+
+@dataclass
+class _Contest:
+    template: Estimator
+    candidates: Sequence[Estimator]
+    combinations: Sequence[dict[str, Any]]
+    criterion: str
+    dataset: Dataset
+
+    def decide(self) -> Selection:
+        training = self.dataset.restricted(Holdout(False)) if self.criterion == "heldout" else self.dataset
+        problems = [candidate._problem(training) for candidate in self.candidates]
+        if self.criterion == "icl" and not isinstance(problems[0].model, Mixture):
+            raise ValueError("criterion='icl' is for mixtures. Use 'bic', 'aic' or 'heldout'.")
+        identity = {
+            "the candidates": [candidate._identity() for candidate in self.candidates],
+            "criterion": self.criterion,
+        }
+        seed = self.template._seed()
+        fits = Fitting(problems, training, seed, self.template._checkpoint(**identity)).run(
+            self.template._report, self._referee
+        )
+        table = self._table(fits)
+        best = int(np.lexsort([table[self.criterion], table["collapsed"]])[0])
+        if table["collapsed"][best]:
+            warnings.warn("Every candidate has a collapsed component.", DegenerateFitWarning, 3)
+        if self.criterion == "heldout" or fits[best].stop_reason == "outranked":
+            problem = replace(problems[best], start=partial(given_start, fits[best].params))
+            (fits[best],) = Fitting([problem], self.dataset, seed, None).run(self.template._report)
+        n_passes = self.dataset.n_reads + (training.n_reads + 1 if self.criterion == "heldout" else 0)
+        for number, (candidate, fit) in enumerate(zip(self.candidates, fits, strict=True)):
+            candidate._adopt(replace(fit, n_passes=n_passes), self.dataset.rows, quietly=number != best)
+        table["stop_reason"] = np.array([fit.stop_reason for fit in fits])
+        return Selection(list(self.candidates), table, best, self.criterion)
+
+    def _penalised(self, fit: Fit, criterion: str) -> float:
+        price = math.log(fit.total_weight) if criterion in ("bic", "icl") else 2
+        return float(price * fit.model.n_parameters(fit.params) - 2 * fit.log_likelihood)
+
+    def _referee(self, fitting: Fitting) -> None:
+        """A candidate with too many components creeps on for ever, so stop those that are out of reach."""
+        fits = [fitting.outcome(number) for number in range(len(self.candidates))]
+        values = [self._penalised(fit, self.criterion) for fit in fits]
+        leader = min(
+            (value for value, fit in zip(values, fits, strict=True) if not _has_collapsed(fit)),
+            default=math.inf,
+        )
+        for number, (fit, value) in enumerate(zip(fits, values, strict=True)):
+            if fit.n_iter >= 2:
+                reach = (
+                    max(5 * fitting.best_run(number).remaining, fit.history[-1] - fit.history[-3])
+                    * fit.total_weight
+                )
+                if value - 2 * reach > leader:
+                    fitting.stop(number, "outranked")
+
+    def _table(self, fits: Sequence[Fit]) -> dict[str, Array]:
+        table = {
+            name: np.array([settings[name] for settings in self.combinations])
+            for name in self.combinations[0]
+        }
+        table["log_likelihood"] = np.array([fit.log_likelihood / fit.total_weight for fit in fits])
+        table["n_parameters"] = np.array([fit.model.n_parameters(fit.params) for fit in fits])
+        table |= {name: np.array([self._penalised(fit, name) for fit in fits]) for name in ("aic", "bic")}
+        if self.criterion == "icl":
+            pairs = [(fit.model, fit.params) for fit in fits]
+            table["icl"] = table["bic"] + 2 * np.sum(
+                self.dataset.passes.run(Listing(partial(_entropies, pairs))), axis=0
+            )
+        if self.criterion == "heldout":
+            unseen = self.dataset.restricted(Holdout(True)).evaluate(
+                [Request(fit.model, fit.params) for fit in fits]
+            )
+            if unseen[0].n_rows == 0:
+                raise ValueError("There are too few rows to hold some out. Use criterion='bic'.")
+            table["heldout"] = np.array([-each.log_likelihood / each.weight for each in unseen])
+        return table | {"collapsed": np.array([_has_collapsed(fit) for fit in fits])}
+
+
+def _has_collapsed(fit: Fit) -> bool:
+    return bool(fit.model.collapsed(fit.params).any())
+
+
+def _entropies(mixtures: Sequence[tuple[Mixture, Any]], part: Screened) -> Array:
+    totals = np.zeros(len(mixtures))
+    for start in range(0, len(part.block), 8192):
+        rows = part.block[start : start + 8192]
+        for number, (model, params) in enumerate(mixtures):
+            totals[number] += (
+                rows.weights @ entr(model.score(params, rows, ["probabilities"])["probabilities"])
+            ).sum()
+    return totals

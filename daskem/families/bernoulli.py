@@ -1,0 +1,33 @@
+"""Independent features that are 0 or 1."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+
+from daskem.families.discrete import LinearFamily, Totals
+from daskem.records import Array
+
+_NEVER = 1e-15
+"""The probability of what a component has never seen. At zero a single cell could make a row impossible."""
+
+
+@dataclass(frozen=True)
+class Bernoulli(LinearFamily):
+    highest: ClassVar = 1.0
+
+    def describe_support(self, highest: float) -> str:
+        return "0 and 1"
+
+    def line(self, means: Array) -> tuple[Array, Array]:
+        intercepts = np.log(np.maximum(1 - means, _NEVER))
+        return intercepts, np.log(np.maximum(means, _NEVER)) - intercepts
+
+    def maximize(self, params: Array | None, statistics: Totals, counts: Array) -> Array:
+        means = super().maximize(params, statistics, counts)
+        overshot = 1 if params is None else 0.9 + params / 10  # as `proportions` does near zero
+        return np.where(means > 1 + 1e-12, overshot, np.minimum(means, 1))
+
+    def sample(self, params: Array, labels: Array, rng: np.random.Generator) -> Array:
+        result: Array = (rng.random((len(labels), params.shape[1])) < params[labels]).astype(np.int64)
+        return result

@@ -1,0 +1,129 @@
+"""Independent features that each take one of several categories, coded 0, 1, 2 and so on.
+
+Parameters and statistics are (components, categories) arrays, with the features' categories side by side.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from daskem.blocks import Block, Survey, name_columns
+from daskem.families.discrete import SOFTENING, DiscreteFamily, proportions, support_of
+from daskem.kernels.discrete import CategoricalPlan, CategoricalSums
+from daskem.kernels.tiles import DOUBLE_LANES, aligned_zeros, round_up, tile_for
+from daskem.protocols import Footprint
+from daskem.records import Array
+
+MAX_CATEGORIES = 2**20
+_MAX_COORDINATES = 256
+
+
+@dataclass(frozen=True)
+class Categorical(DiscreteFamily):
+    n_categories: tuple[int, ...] | None = None
+    """Of each feature. None until the data has told."""
+
+    @cached_property
+    def _sizes(self) -> Array:
+        assert self.n_categories is not None, "the family was not prepared"
+        return np.array(self.n_categories)
+
+    @cached_property
+    def _firsts(self) -> Array:
+        result: Array = np.cumsum(self._sizes) - self._sizes
+        return result
+
+    def by_feature(self, params: Array) -> list[Array]:
+        return np.split(params, self._firsts[1:], axis=1)
+
+    def describe_support(self, highest: float) -> str:
+        return f"the codes 0 to {highest:.0f} there"
+
+    def footprint(self, n_components: int, n_features: int) -> Footprint:
+        n_sums = n_components * (sum(self.n_categories) if self.n_categories else 4 * n_features)
+        return (
+            super().footprint(2 * n_components, n_features)._replace(n_sums=n_sums, n_components=n_components)
+        )
+
+    def prepared(self, survey: Callable[[], Survey], n_components: int) -> Self:
+        if self.n_categories is not None:
+            return self
+        known = survey()
+        if known.high.max() >= MAX_CATEGORIES:
+            raise ValueError(
+                f"The data in {name_columns(known.high.argmax(), known.feature_names)} goes up to "
+                f"{known.high.max():.10g}. Categories must be coded 0, 1, 2 and so on, below {MAX_CATEGORIES:,}."
+            )
+        return replace(self, n_categories=tuple(int(high) + 1 for high in np.maximum(known.high, 0)))
+
+    def constants(self, params: Array, dtype: np.dtype[Any]) -> Array:
+        return np.zeros(len(params))
+
+    def plan(self, params: Array, constants: Array, block: Block) -> CategoricalPlan:
+        width, n_rows = (
+            round_up(len(params), DOUBLE_LANES),
+            tile_for(block.n_features, len(params), float).capacity,
+        )
+        table = aligned_zeros((params.shape[1] + 1, width), float)
+        table[:-1, : len(params)] = _logs(params).T
+        codes, by_row = (
+            np.zeros((block.n_features, n_rows + 8), np.intp),
+            aligned_zeros((n_rows, width), float),
+        )
+        return CategoricalPlan(
+            constants, table, self._firsts.copy(), support_of(self._sizes - 1), codes, by_row
+        )
+
+    def zero_sums(self, plan: CategoricalPlan) -> CategoricalSums:
+        return CategoricalSums(np.zeros(len(plan.constants)), aligned_zeros(plan.table.shape, float))
+
+    def collect(self, params: Array, plan: CategoricalPlan, sums: CategoricalSums) -> Array:
+        return sums.table[:-1, : len(params)].T.copy()
+
+    def provisional(self, block: Block, responsibilities: Array) -> Array:
+        return np.ones((responsibilities.shape[1], self._sizes.sum()))
+
+    def _normalised(self, table: Array, previous: Array | None) -> Array:
+        return proportions(
+            table, np.add.reduceat(table, self._firsts, axis=1).repeat(self._sizes, axis=1), previous
+        )
+
+    def maximize(self, params: Array | None, statistics: Array, counts: Array) -> Array:
+        probabilities = self._normalised(statistics, params)
+        if params is None:
+            # One more than was seen, since the sample may lack a rare category.
+            probabilities += SOFTENING * self._normalised(statistics.sum(axis=0, keepdims=True) + 1, None)
+        return self._normalised(probabilities, None)
+
+    def natural_parameters(self, params: Array, like: Array) -> tuple[Array, Array]:
+        return np.zeros(len(params)), _logs(params)
+
+    def n_parameters(self, params: Array) -> int:
+        return params.size - len(params) * len(self._sizes)
+
+    def coordinates(self, block: Block) -> Array:
+        """Indicators of the categories, folded together where there are very many."""
+        rows, columns = np.nonzero(~np.isnan(block.values))
+        codes = self._firsts[columns] + np.clip(
+            block.values[rows, columns], 0, self._sizes[columns] - 1
+        ).astype(int)
+        points = np.zeros((len(block), min(self._sizes.sum(), _MAX_COORDINATES)))
+        points[rows, codes % _MAX_COORDINATES] = 1
+        return points
+
+    def sample(self, params: Array, labels: Array, rng: np.random.Generator) -> Array:
+        values = np.empty((len(labels), len(self._sizes)), np.int64)
+        for k in range(len(params)):
+            rows = np.flatnonzero(labels == k)
+            for j, table in enumerate(self.by_feature(params)):
+                values[rows, j] = rng.choice(table.shape[1], len(rows), p=table[k] / table[k].sum())
+        return values
+
+
+def _logs(probabilities: Array) -> Array:
+    """Never −inf, so that a category that no component has seen leaves a row's other cells their say."""
+    result: Array = np.log(np.maximum(probabilities, 1e-100))
+    return result

@@ -1,0 +1,215 @@
+"""A hidden Markov model over any family: each row's state depends on that of the row before."""
+
+import itertools
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial, reduce
+from typing import Any, Self
+
+import numpy as np
+from scipy.ndimage import uniform_filter1d
+from scipy.special import xlogy
+
+from daskem.blocks import CONTINUES, STARTS, Block, Survey
+from daskem.families.discrete import proportions
+from daskem.families.family import Family
+from daskem.models.inference import Context, Inference, Smoothed, connect
+from daskem.models.mixture import Mixture, MixtureParameters, log_or_minus_infinity
+from daskem.models.seeding import partitions, without_holes
+from daskem.protocols import Footprint, InvalidParameters, Missing, Refine, SequenceModel
+from daskem.records import Array, Record, Tree
+from daskem.statistics import add
+
+_SMOOTHING_WINDOWS = (1, 9, 1, 3, 1, 33)
+"""Starts group rows by their running means too, which tell apart states that single rows do not."""
+
+
+class HMMParameters(Record):
+    startprob: Array
+    transmat: Array
+    emissions: Tree
+
+
+class HMMStatistics(Record):
+    starts: Array
+    transitions: Array
+    counts: Array
+    """Of the observed rows in each state."""
+    emissions: Tree
+
+
+@dataclass(frozen=True)
+class HMM(SequenceModel):
+    family: Family
+    n_states: int
+    frozen: frozenset[str] = frozenset()
+    """Fields of the parameters that the M-step leaves alone."""
+    given: dict[str, Any] = field(default_factory=dict)
+    """Fields of the parameters that every start has, or functions that amend a start's."""
+    prior_starts: Array | float = 0.0
+    prior_transitions: Array | float = 0.0
+    """Dirichlet priors: their concentrations less one."""
+    best_only: bool = False
+    """Whether contexts are for the likeliest path, and not for sums over all."""
+
+    @property
+    def missing(self) -> Missing:
+        return self.family.missing
+
+    @property
+    def monotone(self) -> bool:
+        return self.family.monotone
+
+    def footprint(self, n_features: int) -> Footprint:
+        emitting, pairs = self.family.footprint(self.n_states, n_features), self.n_states**2
+        sample_rows = 2 * max(emitting.sample_rows, 8 * pairs)
+        return Footprint(
+            emitting.operations + 6 * pairs + 1000, emitting.n_sums + pairs, self.n_states, sample_rows
+        )
+
+    def prepared(self, survey: Callable[[], Survey]) -> Self:
+        return replace(self, family=self.family.prepared(survey, self.n_states))
+
+    def inference(self, params: HMMParameters) -> Inference:
+        return Inference(self.family, params.emissions, params.startprob, params.transmat)
+
+    def summarize(self, params: HMMParameters, block: Block) -> Array:
+        return self.inference(params).transfer(block, self.best_only)
+
+    def connect(self, params: HMMParameters, summaries: Sequence[Array]) -> list[Context]:
+        return connect(summaries, None, self.best_only)
+
+    def e_step(
+        self, params: HMMParameters, block: Block, context: Context | None = None
+    ) -> tuple[HMMStatistics, float]:
+        def sums(segment: Smoothed) -> tuple[HMMStatistics, float]:
+            rows, observed = segment.rows.without_gaps(), segment.rows.observed
+            shares = segment.posteriors if observed is None else segment.posteriors[observed]
+            if rows.stored_weights is not None:
+                shares = shares * rows.stored_weights[:, None]
+            emissions = self.family.statistics(params.emissions, rows, shares)
+            starts, transitions = segment.counts[STARTS].sum(axis=0), segment.counts[CONTINUES]
+            return HMMStatistics(
+                starts, transitions, np.ones(len(shares)) @ shares, emissions
+            ), segment.log_likelihood
+
+        result: tuple[HMMStatistics, float] = reduce(
+            add, map(sums, self.inference(params).smoothed(block, context))
+        )
+        return result
+
+    def m_step(self, params: HMMParameters, statistics: HMMStatistics) -> HMMParameters:
+        if not statistics.counts.min() >= 0:
+            raise InvalidParameters("A state has a negative count")
+        updated = HMMParameters(
+            _distributions(statistics.starts + self.prior_starts, params.startprob),
+            _distributions(statistics.transitions + self.prior_transitions, params.transmat),
+            self.family.maximize(params.emissions, statistics.emissions, statistics.counts),
+        )
+        return updated.replace(**{name: getattr(params, name) for name in self.frozen})
+
+    def log_prior(self, params: HMMParameters) -> float:
+        pairs = (self.prior_starts, params.startprob), (self.prior_transitions, params.transmat)
+        on_chain = sum(
+            xlogy(counts * (values > 0), values).sum() for counts, values in pairs if np.any(counts)
+        )
+        return float(on_chain + self.family.log_prior(params.emissions))
+
+    def natural_parameters(self, params: HMMParameters, like: HMMStatistics) -> HMMStatistics | None:
+        natural = self.family.natural_parameters(params.emissions, like.emissions)
+        starts, transitions = (
+            np.maximum(log_or_minus_infinity(p), -700) for p in (params.startprob, params.transmat)
+        )
+        return natural and HMMStatistics(starts, transitions, *natural)
+
+    def n_parameters(self, params: HMMParameters) -> int:
+        sizes = {
+            "startprob": self.n_states - 1,
+            "transmat": self.n_states * (self.n_states - 1),
+            "emissions": self.family.n_parameters(params.emissions),
+        }
+        return sum(size for name, size in sizes.items() if name not in self.frozen)
+
+    def collapsed(self, params: HMMParameters) -> Array:
+        return self.family.collapsed(params.emissions, self.n_states)
+
+    def optimism(self, params: HMMParameters, statistics: HMMStatistics) -> float:
+        return float(self.family.optimism(params.emissions, statistics.counts).sum())
+
+    def _from_labels(self, mixture: MixtureParameters, labels: Array) -> HMMParameters:
+        """Half of each transition row follows the labels. The rest is sticky, and rules nothing out."""
+        n = self.n_states
+        pairs = np.bincount(labels[:-1] * n + labels[1:], minlength=n * n).reshape(n, n) + 1 / n
+        transmat = 0.5 * pairs / pairs.sum(axis=1, keepdims=True) + 0.45 * np.eye(n) + 0.05 / n
+        params = HMMParameters(np.full(n, 1 / n), transmat, mixture.components)
+        amended = {
+            name: each(getattr(params, name)) if callable(each) else each for name, each in self.given.items()
+        }
+        return params.replace(**amended)
+
+    def _labellings(self, sample: Block, rng: np.random.Generator) -> Iterator[Array]:
+        rows = sample.without_gaps()
+        if len(rows) < self.n_states:
+            raise ValueError(
+                f"Found only {len(rows)} sample(s) for n_components={self.n_states}. Use fewer states."
+            )
+        points = without_holes(self.family.coordinates(rows))
+        by_window = {
+            window: partitions(
+                uniform_filter1d(points, window, axis=0), rows.weights, self.n_states, "auto", rng
+            )
+            for window in set(_SMOOTHING_WINDOWS)
+        }
+        ages = np.arange(len(sample)) - np.maximum.accumulate(
+            np.arange(len(sample)) * (sample.breaks == STARTS)
+        )
+        ages = ages if sample.observed is None else ages[sample.observed]
+        for window in itertools.cycle(_SMOOTHING_WINDOWS):
+            labels = next(by_window[window])
+            # States are numbered as they tend to occur, which is what a left-to-right chain needs.
+            yield np.argsort(np.argsort(np.bincount(labels, ages) / np.bincount(labels)))[labels]
+
+    def initialize(self, sample: Block, rng: np.random.Generator) -> HMMParameters:
+        labels = next(self._labellings(sample, rng))
+        return self._from_labels(
+            Mixture(self.family, self.n_states).from_labels(sample.without_gaps(), labels), labels
+        )
+
+    def _from_mixture(self, params: MixtureParameters, rows: Block) -> HMMParameters:
+        return self._from_labels(
+            params, Mixture(self.family, self.n_states).score(params, rows, ["labels"])["labels"]
+        )
+
+    def starts(self, sample: Block, rng: np.random.Generator, refine: Refine) -> Iterator[HMMParameters]:
+        mixture, rows = Mixture(self.family, self.n_states), sample.without_gaps()
+
+        def start(window: int, labels: Array) -> HMMParameters:
+            params = mixture.from_labels(rows, labels)
+            return (
+                self._from_mixture(refine(params, 8, mixture), rows)
+                if window == 1
+                else self._from_labels(params, labels)
+            )
+
+        return map(start, itertools.cycle(_SMOOTHING_WINDOWS), self._labellings(sample, rng))
+
+    def moves(
+        self, params: HMMParameters, sample: Block, rng: np.random.Generator, refine: Refine
+    ) -> Iterator[HMMParameters]:
+        mixture, rows = Mixture(self.family, self.n_states), sample.without_gaps()
+        counts = self.e_step(params, sample)[0].counts
+        for moved in mixture.moves(
+            MixtureParameters.of(counts / counts.sum(), params.emissions),
+            rows,
+            rng,
+            partial(refine, model=mixture),
+        ):
+            yield self._from_mixture(moved, rows)
+
+
+def _distributions(counts: Array, previous: Array) -> Array:
+    """Zeros stay zero, and a state that is never left keeps its row."""
+    counts = counts * (previous > 0)
+    shares = proportions(counts, np.maximum(counts, 0).sum(axis=-1, keepdims=True), previous)
+    result: Array = shares / shares.sum(axis=-1, keepdims=True)
+    return result

@@ -1,0 +1,202 @@
+"""Exact inference along sequences that are cut into blocks.
+
+A block's effect on the forward and backward vectors is one K×K *transfer* matrix. From all transfers follows
+each block's `Context`, and with that the block needs nothing else. The same goes for the segments into
+which a block is cut, so that no array grows with the block. Viterbi is all this in max-plus algebra.
+"""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from daskem.blocks import Block
+from daskem.families.family import Family
+from daskem.kernels import chains
+from daskem.kernels.chains import Chain
+from daskem.kernels.tiles import aligned_zeros
+from daskem.records import Array, Tree
+
+_FIRST_STRETCH = 64
+
+
+class Context(NamedTuple):
+    """In logs, each up to a constant."""
+
+    before: Array
+    """The forward vector of the row before the block."""
+    after: Array
+    """The backward vector of the block's last row."""
+
+
+class Smoothed(NamedTuple):
+    rows: Block
+    posteriors: Array
+    counts: Array
+    """(3, states, states): how often each entry of the three matrices is expected to be used."""
+    log_likelihood: float
+
+
+def connect(transfers: Sequence[Array], ends: Context | None, best_only: bool) -> list[Context]:
+    """With `best_only`, each context pins the states at its block's ends, so that ties cannot break the path."""
+    n_states = len(transfers[0])
+    before, after = ends or (np.zeros(n_states), np.zeros(n_states))
+    total = np.maximum.reduce if best_only else np.logaddexp.reduce
+    befores = [before]
+    for transfer in transfers:
+        befores.append(_levelled(total(befores[-1][:, None] + transfer, axis=0)))
+    contexts = []
+    if best_only:
+        after = _pinned(befores[-1] + after)
+    for transfer, before in zip(transfers[::-1], befores[-2::-1], strict=True):
+        earlier = _levelled(total(transfer + after, axis=1))
+        if best_only:
+            before = earlier = _pinned(before + earlier)
+        contexts.append(Context(before, after))
+        after = earlier
+    return contexts[::-1]
+
+
+def _levelled(logs: Array) -> Array:
+    return logs - peak if np.isfinite(peak := logs.max()) else logs
+
+
+def _pinned(logs: Array) -> Array:
+    return np.where(np.arange(len(logs)) == logs.argmax(), 0, -np.inf)
+
+
+class Inference:
+    """The recursions for one set of parameters. It holds scratch space, so each thread needs its own."""
+
+    def __init__(self, family: Family, emissions: Tree, startprob: Array, transmat: Array) -> None:
+        self.family, self.emissions, self.n_states = family, emissions, len(startprob)
+        self.matrices = np.empty((3, *transmat.shape))
+        self.matrices[0], self.matrices[1], self.matrices[2] = transmat, startprob, 1 / self.n_states
+        self.chain = Chain.of(self.matrices)
+        self.width = self.chain.work.shape[1]
+        self.segment_rows = max(2**17 // self.width, 256 * self.n_states)
+
+    def _widened(self, values: Array, rows: Block, in_gaps: float, in_padding: float) -> Array:
+        """Results for the observed rows as results for all, in whole vectors."""
+        if values.shape == (len(rows), self.width):
+            return values
+        result = np.full((len(rows), self.width), in_padding)
+        if rows.observed is not None:
+            result[:, : self.n_states] = in_gaps
+        result[slice(None) if rows.observed is None else rows.observed, : self.n_states] = values
+        return result
+
+    def _densities(self, rows: Block) -> Array:
+        densities = self.family.log_density(self.emissions, rows.without_gaps())
+        return np.require(self._widened(densities, rows, 0.0, -np.inf), float, "CW")
+
+    def _stretches(self, block: Block, start: int) -> Iterator[tuple[int, Block]]:
+        """Ever longer runs of rows, and where each ends."""
+        size = _FIRST_STRETCH
+        while start < len(block):
+            yield start + size, block[start : start + size]
+            start, size = start + size, min(2 * size, self.segment_rows)
+
+    def _multiplied(
+        self, block: Block, start: int, best_only: bool, to_the_end: bool
+    ) -> tuple[Array, Array, int | None]:
+        """The transfer from `start` on, as levels and shapes, and the row by which it had rank one."""
+        levels, shapes = np.zeros(self.n_states), np.where(np.eye(self.n_states, self.width), 0, -np.inf)
+        forgotten_by = None
+        for end, rows in self._stretches(block, start):
+            if chains.extend_transfer(
+                self.chain, rows.breaks, self._densities(rows), shapes, levels, best_only
+            ):
+                shapes, forgotten_by = shapes[:1], forgotten_by or end
+                if not to_the_end:
+                    break
+        return levels, shapes[:, : self.n_states], forgotten_by
+
+    def transfer(self, block: Block, best_only: bool) -> Array:
+        """Where the chain forgets, the first rows settle the transfer's levels, and the last its shape."""
+        levels, shapes, forgotten_by = self._multiplied(block, 0, best_only, to_the_end=False)
+        tail = forgotten_by or 0
+        while forgotten_by is not None and forgotten_by < len(block):
+            _, shapes, settled = self._multiplied(
+                block, max(len(block) - tail, 0), best_only, to_the_end=True
+            )
+            if settled:
+                break
+            tail *= 4
+        result: Array = _levelled(levels)[:, None] + shapes
+        return result
+
+    def _segments(
+        self, block: Block, context: Context | None, best_only: bool
+    ) -> Iterator[tuple[Block, Context]]:
+        n_segments = -(-len(block) // self.segment_rows)
+        segments = [
+            block[len(block) * n // n_segments : len(block) * (n + 1) // n_segments]
+            for n in range(n_segments)
+        ]
+        if n_segments > 1:
+            contexts = connect([self.transfer(rows, best_only) for rows in segments], context, best_only)
+        else:
+            contexts = [context or Context(np.zeros(self.n_states), np.zeros(self.n_states))] * n_segments
+        return zip(segments, contexts, strict=True)
+
+    def _log_vectors(self, rows: Block, context: Context) -> Array:
+        """Room for a vector a row, after the incoming one. The outgoing one goes where the kernels expect it."""
+        vectors = np.empty((len(rows) + 1, self.width))
+        vectors[0] = self.chain.work[0] = -np.inf
+        vectors[0, : self.n_states], self.chain.work[0, : self.n_states] = context
+        return vectors
+
+    def _scaled(self, rows: Block, context: Context, smooth: bool) -> Smoothed | None:
+        """None where underflow could change the result."""
+        observed = rows.without_gaps()
+        scored = self.family.score(
+            self.emissions, np.zeros(self.n_states), observed, ["probabilities", "scores"]
+        )
+        emissions = self._widened(scored["probabilities"], rows, 1.0, 0.0)
+        alphas, masses, beta = self._log_vectors(rows, context), np.empty(len(rows)), self.chain.work[0]
+        np.exp(alphas[0], out=alphas[0])
+        np.exp(beta, out=beta)
+        alphas[0] /= alphas[0].sum()
+        if not chains.forward(self.chain, rows.breaks, emissions, alphas, masses):
+            return None
+        log_likelihood = rows.weights @ np.log(masses) + observed.weights @ scored["scores"]
+        flows = aligned_zeros(self.chain.forward.logs.shape, float)
+        if smooth:
+            if not (overlap := alphas[-1] @ beta / masses[-1]) > 1e-100:
+                return None
+            beta /= overlap
+            chains.backward(self.chain, rows.breaks, rows.weights, emissions, alphas, masses, flows)
+        return Smoothed(
+            rows, alphas[1:, : self.n_states], flows[:, :, : self.n_states] * self.matrices, log_likelihood
+        )
+
+    def _in_logs(self, rows: Block, context: Context, smooth: bool) -> Smoothed:
+        densities, alphas, scores = (
+            self._densities(rows),
+            self._log_vectors(rows, context),
+            np.empty(len(rows)),
+        )
+        beta, counts = self.chain.work[0].copy(), aligned_zeros(self.chain.forward.logs.shape, float)
+        chains.log_forward(self.chain, rows.breaks, densities, alphas, scores)
+        if smooth:
+            self.chain.work[0] = beta
+            chains.log_backward(self.chain, rows.breaks, rows.weights, densities, alphas, counts)
+        return Smoothed(
+            rows, alphas[1:, : self.n_states], counts[:, :, : self.n_states], rows.weights @ scores
+        )
+
+    def smoothed(self, block: Block, context: Context | None, smooth: bool = True) -> Iterator[Smoothed]:
+        """Segment by segment. Without `smooth`, only the log-likelihoods mean anything."""
+        for rows, ends in self._segments(block, context, best_only=False):
+            yield self._scaled(rows, ends, smooth) or self._in_logs(rows, ends, smooth)
+
+    def best_path(self, block: Block, context: Context | None) -> tuple[Array, float]:
+        path, start, log_probability = np.empty(len(block), np.intp), 0, 0.0
+        for rows, ends in self._segments(block, context, best_only=True):
+            densities = self._densities(rows)
+            log_probability += chains.viterbi(
+                self.chain, rows.breaks, densities, self._log_vectors(rows, ends), path[start:]
+            )
+            start += len(rows)
+        return path, log_probability

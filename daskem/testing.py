@@ -1,0 +1,117 @@
+"""Checks for your own model."""
+
+import pickle
+from collections.abc import Sequence
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+from daskem import data
+from daskem.blocks import Block
+from daskem.engine.dataset import Dataset, fit_resources, survey_of
+from daskem.engine.screening import Screen
+from daskem.protocols import Model, SequenceModel
+from daskem.records import Tree, leaves
+from daskem.statistics import add, flatten, scale, unflatten
+
+
+def check_model(model: Any, X: Any, *, n_iterations: int = 10, random_state: int = 0) -> None:
+    """Raise AssertionError, naming the cause, unless a model keeps the promises that daskem relies on.
+
+    The statistics must not depend on how rows are split, and must count a row of weight 2 twice. The
+    objective must never fall. The model, its parameters and its statistics must pickle. No method may
+    change its arguments or the model. Natural parameters, if given, must be the objective's gradient.
+
+    Parameters
+    ----------
+    model : Model, or an estimator whose model is to be checked
+    X : data
+        A few thousand rows are enough.
+    """
+    rows = data.open(X)
+    if not isinstance(model, Model):
+        model = model._model(rows.n_features)
+    starts = np.zeros(1, np.intp) if isinstance(model, SequenceModel) else None
+    with fit_resources() as resources:
+        dataset = Dataset(rows, Screen(model.missing, rows.feature_names, starts), resources)
+        dataset.begin(random_state, 8192)
+        survey = survey_of(dataset.sample(), rows.feature_names)
+    model, block = model.prepared(lambda: survey), survey.sample
+    params = _called_purely(model, "initialize", block, rng=np.random.default_rng(random_state))
+    objective = -np.inf
+    for iteration in range(n_iterations):
+        statistics, log_likelihood = _called_purely(model, "e_step", params, block)
+        if iteration in (0, n_iterations - 1):
+            _check_sums(model, params, block, (statistics, log_likelihood))
+        if iteration == 1:
+            _check_natural_parameters(model, params, block, statistics)
+        before, objective = objective, log_likelihood + model.log_prior(params)
+        _require(np.isfinite(objective), f"The objective is {objective} at iteration {iteration}")
+        has_risen = objective >= before - 1e-9 * abs(objective) or not model.monotone
+        _require(has_risen, f"The objective fell from {before} to {objective} at iteration {iteration}")
+        params = _called_purely(model, "m_step", params, statistics)
+
+
+def _require(holds: Any, complaint: str) -> None:
+    if not holds:  # and not `assert`, which -O removes
+        raise AssertionError(complaint)
+
+
+def _copied(value: Any) -> Any:
+    try:
+        return pickle.loads(pickle.dumps(value))
+    except (pickle.PicklingError, AttributeError, TypeError) as error:
+        raise AssertionError(
+            f"A {type(value).__name__} does not pickle, so workers cannot have it: {error}"
+        ) from error
+
+
+def _same(a: Tree, b: Tree) -> bool:
+    return all(np.array_equal(x, y, equal_nan=True) for x, y in zip(leaves(a), leaves(b), strict=True))
+
+
+def _called_purely(model: Model, method: str, *arguments: Any, **options: Any) -> Any:
+    twin, (untouched, twin_options) = _copied(model), _copied((arguments, options))
+    result = getattr(model, method)(*arguments, **options)
+    _require(_same(arguments, untouched), f"`{method}` changed its arguments")
+    for again, given in (twin, _copied(twin_options)), (model, twin_options):
+        repeated = getattr(again, method)(*untouched, **given)
+        _require(_same(_copied(result), repeated), f"`{method}` gave another result when called again")
+    return result
+
+
+def _require_close(actual: Tree, expected: Tree, complaint: str) -> None:
+    a, b = flatten(actual, expected), flatten(expected, expected)
+    _require(np.allclose(a, b, rtol=1e-7, atol=1e-10 * np.abs(b).max()), complaint)
+
+
+def _summed(model: Model, params: Tree, pieces: Sequence[Block]) -> Tree:
+    if not isinstance(model, SequenceModel):
+        return reduce(add, (model.e_step(params, piece) for piece in pieces))
+    contexts = model.connect(params, [model.summarize(params, piece) for piece in pieces])
+    return reduce(add, (model.e_step(params, *each) for each in zip(pieces, contexts, strict=True)))
+
+
+def _check_sums(model: Model, params: Tree, block: Block, whole: Tree) -> None:
+    middle = max(len(block) // 3, 2)
+    split = _summed(model, params, [block[:1], block[1:middle], block[middle:]])
+    _require_close(split, whole, "The E-step depends on how the rows are split: it must give sums over rows")
+    doubled = model.e_step(params, block.replace(stored_weights=2 * block.weights))
+    _require_close(doubled, scale(whole, 2), "The E-step does not count rows by `block.weights`")
+
+
+def _check_natural_parameters(model: Model, params: Tree, block: Block, statistics: Tree) -> None:
+    """Along any short step, the log-likelihood changes as the natural parameters times the statistics do."""
+    if model.natural_parameters(params, statistics) is None:
+        return
+    here = model.m_step(params, statistics)
+    start, end = flatten(statistics, statistics), flatten(model.e_step(here, block)[0], statistics)
+    there = model.m_step(params, unflatten(start + 1e-3 * (end - start), statistics))
+    before, after = (
+        flatten(model.natural_parameters(each, statistics), statistics) for each in (here, there)
+    )
+    levels = [model.e_step(each, block)[1] for each in (here, there)]
+    gain, predicted = levels[1] - levels[0], (after - before) @ end
+    is_close = abs(gain - predicted) <= 0.05 * abs(gain) + 1e-11 * abs(levels[0])
+    _require(is_close, f"The natural parameters predict a gain of {predicted}, but it is {gain}")
