@@ -11,7 +11,6 @@ import math
 import numpy as np
 
 from daskem.engine.loop import Rule, Run, Scored
-from daskem.engine.plain import extrapolated_gain
 from daskem.protocols import InvalidParameters
 from daskem.records import Array, Record, Tree
 from daskem.statistics import flatten, unflatten
@@ -90,20 +89,36 @@ class Accelerated(Rule):
         gradient = None if before is None else flatten(after, frame) - flatten(before, frame)
         point = Point(memory.trial, flatten(target, frame) - memory.trial, gradient)
         secants, reach = _remember(memory, point)
-        step = (_anderson_step if gradient is None else _lbfgs_step)(point, secants)
+        is_extrapolated = bool(secants) or reach > 1
         if gradient is None:
-            remaining = extrapolated_gain([*run.history[-3:], scored.objective])
-            gain = math.inf
+            is_extrapolated, step, gain = len(secants) >= 3, point.residual, math.inf
+            if is_extrapolated:
+                step, secants = _squared_step(point, secants[-1]), ()
+            # Only gains tell what is left, and they come in bursts.
+            remaining = 10 * (scored.objective - run.history[-12:][0])
+            remaining = min(remaining, 1e4 * abs(scored.objective - run.history[-1]))
         else:
-            gain = max(gain, 0.5 * abs(gradient @ step) / scored.evaluation.weight)
+            step = _lbfgs_step(point, secants)
+            promised = 0.5 * abs(gradient @ step) / scored.evaluation.weight
+            # A nearly flat secant can promise anything, so steps grow only as fast as they deliver.
+            limit = 8 * max(
+                gain,
+                abs(gradient @ point.residual) / scored.evaluation.weight,
+                scored.objective - run.history[-1],
+            )
+            if promised > limit:
+                step, promised = step * (limit / promised), limit
+            gain = max(gain, promised)
             remaining = self.estimate_remaining(run, scored, gain)
-        if secants or reach > 1 or target is not statistics:
+        if is_extrapolated or target is not statistics:
             for length in reach * np.array([1, 0.5, 0.25, 0.1]):
                 trial = point.position + length * step
                 if (candidate := self._parameters(params, trial, frame)) is not None:
                     memory = Memory(frame, trial, point, secants, False, 0, reach, gain)
                     return Run(candidate, scored, remaining=remaining, memory=memory)
-        memory = Memory(frame, flatten(statistics, frame), point, predicted=gain)
+        memory = Memory(
+            frame, flatten(statistics, frame), point, () if is_extrapolated else secants, predicted=gain
+        )
         return Run(plain, scored, remaining=remaining, memory=memory)
 
     def estimate_remaining(self, run: Run, scored: Scored, predicted: float) -> float:
@@ -127,9 +142,12 @@ class Accelerated(Rule):
     def _parameters(self, params: Tree, statistics: Array, frame: Tree) -> Tree | None:
         try:
             with np.errstate(all="ignore"):  # what is invalid but does not raise will score NaN, and lose
-                return self.model.m_step(params, unflatten(statistics, frame))
+                candidate = self.model.m_step(params, unflatten(statistics, frame))
         except (InvalidParameters, np.linalg.LinAlgError):
             return None
+        # A variance that overshoots zero lands on its floor, where the likelihood may well be higher.
+        collapsed = self.model.collapsed(candidate)
+        return None if collapsed.any() and (collapsed > self.model.collapsed(params)).any() else candidate
 
 
 def _remember(memory: Memory, point: Point) -> tuple[tuple[Secant, ...], float]:
@@ -161,12 +179,10 @@ def _lbfgs_step(point: Point, secants: tuple[Secant, ...]) -> Array:
     return result
 
 
-def _anderson_step(point: Point, secants: tuple[Secant, ...]) -> Array:
-    """Without gradients: to where the residual would be least, were it linear in the last few steps."""
-    if not secants:
-        return point.residual
-    steps, residuals = np.array([s.step for s in secants[-5:]]), np.array([s.residual for s in secants[-5:]])
-    units = np.abs(steps).max(axis=0) + 1e-9 * np.abs(point.position) + 1e-300
-    mix = np.linalg.lstsq((residuals / units).T, point.residual / units, rcond=1e-7)[0]
-    result: Array = point.residual + mix @ (steps - residuals)
+def _squared_step(point: Point, secant: Secant) -> Array:
+    """Without gradients: Varadhan and Roland's SQUAREM, from a secant that was a plain step."""
+    units = np.abs(point.position) + np.abs(secant.step) + 1e-300
+    length = np.linalg.norm(secant.step / units) / (np.linalg.norm(secant.residual / units) + 1e-300)
+    length = min(max(length, 1.0), 1e3)
+    result: Array = (2 * length - 1) * secant.step - length**2 * secant.residual
     return result

@@ -41,6 +41,9 @@ class _Estimate(Model):
     def m_step(self, params: Tree, statistics: Tree) -> Tree:
         return self.model.m_step(params, self.corrected(statistics))
 
+    def collapsed(self, params: Tree) -> Array:
+        return self.model.collapsed(params)
+
     def natural_parameters(self, params: Tree, like: Tree) -> Tree | None:
         return self.model.natural_parameters(params, like)
 
@@ -57,7 +60,9 @@ class _Estimate(Model):
 
 class Trust(Record):
     doubt: float
-    """One less the trust."""
+    """One less the trust. At 1 the sample has been given up."""
+    least_doubt: float
+    """Rises with each step that loses, so that the same mistake is not made again."""
     worst: Block | None = None
     """The worst-fitted rows of all, which join the sample with their own weights."""
     replaced: Array | None = None
@@ -65,6 +70,10 @@ class Trust(Record):
     steps: Memory | None = None
     is_leap: bool = False
     """Whether the candidate comes from a new search, and not from a step."""
+
+    def scaled(self, factor: float) -> "Trust":
+        doubt = max(factor * self.doubt, self.least_doubt)
+        return self.replace(doubt=doubt if doubt < 0.3 else 1.0)
 
 
 class Corrected(Rule):
@@ -90,33 +99,43 @@ class Corrected(Rule):
         return super().request(run)
 
     def advance(self, run: Run, scored: Scored) -> Run:
-        trust: Trust = run.memory or Trust(doubt=0.5 / math.sqrt(len(self.sample)))
+        trust: Trust = run.memory or self._first_trust()
         worst = scored.evaluation.worst
         if worst is not None and len(worst.rows):
-            scores = self.model.score_rows(scored.params, self.sample)
-            trust = trust.replace(worst=worst.rows, replaced=scores <= worst.scores.max())
+            trust = trust.replace(
+                worst=worst.rows, replaced=worst.stand_ins(self.sample, self.model, scored.params)
+            )
             if self.reconsider and (leap := self.reconsider(scored.params, worst)) is not None:
                 return Run(leap, scored, memory=trust.replace(is_leap=True))
 
-        steps, is_bold = trust.steps, trust.is_leap or (trust.steps is not None and not trust.steps.is_plain)
+        steps = trust.steps
+        is_bold = trust.is_leap or (steps is not None and not steps.is_plain and trust.doubt < 1)
         if is_bold and not scored.objective > run.accepted.objective:
-            if steps and steps.predicted < self.stopping.tol and self.has_stalled(run, scored):
+            if steps and max(steps.predicted, run.accepted.objective - scored.objective) < self.stopping.tol:
                 return run.replace(remaining=steps.predicted, stop_reason="tol")
-            trust = trust.replace(doubt=trust.doubt if trust.is_leap else min(8 * trust.doubt, 1.0))
-            after = self._stepper(trust).propose(run, run.accepted, None)
-        else:
             if steps is not None:
+                trust = trust.replace(least_doubt=2 * trust.doubt).scaled(4)
+            if steps and steps.secants and not steps.n_rejected and trust.doubt < 1:
+                after = self._stepper(trust).retreat(run, steps)
+            else:
+                after = self._stepper(trust).propose(run, run.accepted, None)
+        else:
+            if is_bold and steps is not None and math.isfinite(steps.predicted):
                 delivered = (scored.objective - run.accepted.objective) / steps.predicted
-                factor = 0.5 if delivered > 0.75 or steps.is_plain else 2.0 if delivered < 0.25 else 1.0
-                trust = trust.replace(doubt=min(max(factor * trust.doubt, 1 / len(self.sample)), 1.0))
+                trust = trust.scaled(0.5 if delivered > 0.75 else 2 if delivered < 0.25 else 1)
             after = self._stepper(trust).advance(run.replace(memory=steps), scored)
         return after.replace(memory=trust.replace(steps=after.memory, is_leap=False))
 
-    def has_stalled(self, run: Run, scored: Scored) -> bool:
-        return run.accepted.objective - scored.objective < self.stopping.tol
+    def _first_trust(self) -> Trust:
+        """A sample knows less of the curvature the fewer rows it has for each parameter."""
+        n_sampled, n_sums = len(self.sample), self.model.footprint(self.sample.n_features).n_sums
+        saves_time = self.n_rows >= 6 * n_sampled
+        return Trust(0.5 / math.sqrt(n_sampled) + n_sums / n_sampled / 8, 1 / n_sampled).scaled(
+            1 if saves_time else math.inf
+        )
 
     def _stepper(self, trust: Trust) -> Accelerated:
-        if trust.doubt >= 1:
+        if trust.doubt == 1:
             return Accelerated(self.model, self.stopping)
         sample = self.sample
         if trust.worst is not None and trust.replaced is not None:

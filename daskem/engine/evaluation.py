@@ -33,6 +33,16 @@ class WorstRows(Record):
         kept = np.sort(np.argsort(self.scores, kind="stable")[:N_WORST_ROWS])
         return WorstRows(self.rows[kept], self.scores[kept])
 
+    def stand_ins(self, sample: Block, model: Model, params: Tree) -> Array:
+        """Which of a sample's rows stand for these, given the parameters under which they are the worst."""
+        scores = model.score_rows(params, sample)
+        assert scores is not None
+        result: Array = scores <= self.scores.max()
+        return result
+
+    def joined_to(self, sample: Block, model: Model, params: Tree) -> Block:
+        return Block.joined([sample[~self.stand_ins(sample, model, params)], self.rows])
+
     def joined(self, later: "WorstRows") -> "WorstRows":
         return WorstRows(
             Block.joined([self.rows, later.rows]), np.append(self.scores, later.scores)

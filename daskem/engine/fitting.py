@@ -3,7 +3,6 @@
 import logging
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
@@ -13,14 +12,13 @@ from daskem.engine.accelerated import Accelerated
 from daskem.engine.checkpoint import Checkpoint
 from daskem.engine.corrected import Corrected
 from daskem.engine.dataset import Dataset, sample_capacity, survey_of
-from daskem.engine.evaluation import Request, WorstRows, evaluate
+from daskem.engine.evaluation import Request
 from daskem.engine.limits import refuse_if_too_large
-from daskem.engine.loop import CONVERGED, Rule, Run, Stopping, finish, iterate
+from daskem.engine.loop import CONVERGED, Rule, Run, Stopping, iterate
 from daskem.engine.online import Stepwise
-from daskem.engine.passes import BlockPasses
 from daskem.engine.plain import PlainEM
 from daskem.engine.sampling import Sample
-from daskem.engine.search import Search
+from daskem.engine.starting import Starter
 from daskem.protocols import Model
 from daskem.records import Array, Tree
 
@@ -113,6 +111,7 @@ class Fitting:
         data.begin(seed, max(sample_capacity(footprint, n_features) for footprint in footprints))
         self.owners = [number for number, problem in enumerate(problems) for _ in range(_n_runs(problem))]
         self._survey: Survey | None = None
+        self._starters: dict[int, Starter] = {}
         self.models = [problem.model.prepared(self.survey) for problem in problems]
         self.rules = [self._rule(owner) for owner in self.owners]
         self.runs = runs or [Run(self._start(number)) for number in range(len(self.owners))]
@@ -139,24 +138,10 @@ class Fitting:
     def _statistics(self, model: Model, params: Tree) -> Tree:
         return self.data.evaluate([Request(model, params)])[0].statistics
 
-    def _rng(self, *purpose: int) -> np.random.Generator:
-        return np.random.default_rng([self.data.seed, *purpose])
-
-    def _small_sample(self, model: Model) -> Block:
-        sample = self.sample()
-        return sample.thinned(model.footprint(sample.rows.n_features).sample_rows).block()
-
-    def _large_sample(self, model: Model) -> Block | None:
-        """None where the data is so small that a sample would save nothing."""
-        sample = self.sample()
-        size = max(
-            min(len(sample.rows), sample.n_rows // 12), model.footprint(sample.rows.n_features).sample_rows
-        )
-        return (
-            sample.thinned(size).block()
-            if sample.n_rows >= 6 * min(size, len(sample.rows)) or not sample.is_whole
-            else None
-        )
+    def _starter(self, owner: int) -> Starter:
+        if owner not in self._starters:
+            self._starters[owner] = Starter(self.models[owner], self.sample())
+        return self._starters[owner]
 
     def _rule(self, owner: int) -> Rule:
         problem, model = self.problems[owner], self.models[owner]
@@ -164,41 +149,20 @@ class Fitting:
             return Stepwise(model, problem.learning_decay, searches=problem.start is None)
         if problem.algorithm == "em":
             return PlainEM(model, problem.stopping)
-        if (sample := self._large_sample(model)) is None:
+        if (starter := self._starter(owner)).large is None:
             return Accelerated(model, problem.stopping)
-        reconsider = None if problem.start else partial(self._reconsider, model)
-        return Corrected(model, problem.stopping, sample, self.sample().n_rows, reconsider)
+        reconsider = None if problem.start else starter.reconsider
+        return Corrected(model, problem.stopping, starter.large, starter.sample.n_rows, reconsider)
 
     def _start(self, number: int) -> Tree:
         owner = self.owners[number]
-        problem, model, restart = self.problems[owner], self.models[owner], number - self.owners.index(owner)
+        problem, model = self.problems[owner], self.models[owner]
+        rng = np.random.default_rng([self.data.seed, number - self.owners.index(owner)])
         if problem.start:
-            return problem.start(model, partial(self._small_sample, model), self._rng(restart))
-        small = self._small_sample(model)
+            return problem.start(model, lambda: self._starter(owner).small, rng)
         if problem.algorithm == "em":
-            return model.initialize(small, self._rng(restart))
-        n_rows = self.sample().n_rows
-        trials = [Search(model, small, n_rows, self._rng(each)).find() for each in range(problem.n_init)]
-        params = max(trials, key=lambda trial: trial.merit).params
-        rule = self.rules[number]
-        if isinstance(rule, Corrected) and len(rule.sample) > 1.5 * len(small):
-            polish = Accelerated(
-                model,
-                Stopping(model.footprint(small.n_features).n_sums / len(rule.sample) / 10, max_iter=100),
-            )
-            return finish(polish, Run(params), partial(evaluate, BlockPasses(rule.sample))).accepted.params
-        return params
-
-    def _reconsider(self, model: Model, params: Tree, worst: WorstRows) -> Tree | None:
-        """A group too rare for the sample shows among the worst-fitted rows."""
-        small = self._small_sample(model)
-        scores = model.score_rows(params, small)
-        assert scores is not None
-        # Unless fitting those rows as well as typical ones would pay for a component, there is no need to look.
-        if worst.rows.weights @ (np.quantile(scores, 0.01) - worst.scores) < 1e-3 * small.weights.sum():
-            return None
-        enriched = Block.joined([small[scores > worst.scores.max()], worst.rows])
-        return Search(model, enriched, self.sample().n_rows, self._rng(0, 1)).much_better_than(params)
+            return model.initialize(self._starter(owner).small, rng)
+        return self._starter(owner).search(problem.n_init)
 
     def best_run(self, owner: int) -> Run:
         runs = (run for run, its_owner in zip(self.runs, self.owners, strict=True) if its_owner == owner)

@@ -87,7 +87,8 @@ class _ThreadPasses(Passes):
     def _starts(self, footprint: Footprint) -> range:
         # The square root balances the cost of handing out slices against that of waiting for the last.
         n_slices = 2 ** math.ceil(math.log2(max(self.n_rows * footprint.operations / 2e7, 1)) / 2)
-        while n_slices > 1 and self.n_rows < 1024 * n_slices:
+        # Each slice also pays for a set of sums, which takes as long as several hundred rows.
+        while n_slices > 1 and self.n_rows < (1024 if n_slices <= 4 else 4096) * n_slices:
             n_slices //= 2
         n_rows = max(self.n_rows, 1)
         return range(0, n_rows, min(-(-n_rows // n_slices), 2**20))

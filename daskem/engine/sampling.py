@@ -55,6 +55,12 @@ class Sample(Record):
         thresholds = np.minimum(self.thresholds[kept], threshold)
         return self.replace(rows=self.rows[kept], numbers=self.numbers[kept], thresholds=thresholds)
 
+    def beyond(self, smaller: "Sample") -> "Sample":
+        """The rows that a thinned sample lacks, as a sample of their own."""
+        kept = np.flatnonzero(~np.isin(self.numbers, smaller.numbers, assume_unique=True))
+        thresholds = np.minimum(self.thresholds[kept], 1e300)  # so that it is not taken for the whole
+        return self.replace(rows=self.rows[kept], numbers=self.numbers[kept], thresholds=thresholds)
+
     def joined(self, *later: "Sample") -> "Sample":
         samples = self, *later
         return self.replace(

@@ -67,9 +67,6 @@ def _process_pool() -> Iterator[Any]:
             '`if __name__ == "__main__":` guard, which the "processes" scheduler needs.'
         ) from error
     finally:
-        # The workers hold nothing worth waiting for. Before Python 3.14, only this way ends them at once.
-        for process in list(pool._processes.values()):
-            process.kill()
         pool.shutdown(cancel_futures=True)
 
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from daskem.blocks import Block
 from daskem.engine.accelerated import Accelerated
-from daskem.engine.evaluation import evaluate
+from daskem.engine.evaluation import Request, evaluate
 from daskem.engine.loop import Rule, Run, Stopping, finish
 from daskem.engine.passes import BlockPasses
 from daskem.engine.plain import PlainEM
@@ -33,9 +33,15 @@ class Trial(NamedTuple):
 
 
 class Search:
-    def __init__(self, model: Model, sample: Block, n_rows: int, rng: np.random.Generator) -> None:
-        """`n_rows` is the size of the whole data, with which the effort grows."""
+    def __init__(
+        self, model: Model, sample: Block, n_rows: int, rng: np.random.Generator, unseen: Block | None = None
+    ) -> None:
+        """The effort grows with `n_rows`, the size of the whole data.
+
+        Given `unseen` rows, trials are judged on those, where the sample's accidents gain them nothing.
+        """
         self.model, self.sample, self.rng = model, sample, rng
+        self.unseen = None if unseen is None else BlockPasses(unseen)
         self.in_order, self.without_gaps = BlockPasses(sample), BlockPasses(sample.without_gaps())
         footprint = model.footprint(sample.n_features)
         self.iteration_cost = _OVERHEAD + len(sample) * footprint.operations
@@ -65,10 +71,13 @@ class Search:
         except InvalidParameters:
             return Trial(-math.inf, params)
         evaluation = best.evaluation
-        per_row = scale(evaluation.statistics, evaluation.n_rows / evaluation.weight)
-        return Trial(
-            best.objective - self.model.optimism(best.params, per_row) / evaluation.n_rows, best.params
-        )
+        n_rows, objective = evaluation.n_rows, best.objective
+        optimism = self.model.optimism(best.params, scale(evaluation.statistics, n_rows / evaluation.weight))
+        if self.unseen is not None:
+            self.spent += 2 * self.iteration_cost
+            (judged,) = evaluate(self.unseen, [Request(self.model, best.params)])
+            objective = (judged.log_likelihood + self.model.log_prior(best.params)) / judged.weight
+        return Trial(objective - optimism / n_rows if math.isfinite(objective) else -math.inf, best.params)
 
     def best_start(self) -> Trial:
         starts, trials, failure = self.model.starts(self.sample, self.rng, self.refine), list[Trial](), None
@@ -108,10 +117,3 @@ class Search:
 
     def find(self) -> Trial:
         return self.improved(self.best_start(), self.patience)
-
-    def much_better_than(self, params: Tree) -> Tree | None:
-        """Parameters whose lead on the sample is no accident, if a few moves find some."""
-        current = self.attempt(params, 10)
-        best = self.improved(current, 2)
-        chance = self.model.footprint(self.sample.n_features).n_sums / len(self.sample) / 4
-        return best.params if best.merit > current.merit + max(chance, _SAME) else None

@@ -163,10 +163,7 @@ class _Contest:
         )
         for number, (fit, value) in enumerate(zip(fits, values, strict=True)):
             if fit.n_iter >= 2:
-                reach = (
-                    max(5 * fitting.best_run(number).remaining, fit.history[-1] - fit.history[-3])
-                    * fit.total_weight
-                )
+                reach = (fit.history[-1] - fit.history[-3]) * fit.total_weight
                 if value - 2 * reach > leader:
                     fitting.stop(number, "outranked")
 

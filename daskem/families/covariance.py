@@ -132,11 +132,9 @@ def _raise_to(covariance: Array, floors: Array) -> tuple[Array, int]:
     if not np.isfinite(covariance).all():
         raise InvalidParameters("A covariance is not finite")
     scales = np.sqrt(np.abs(covariance.diagonal()) + floors)
-    units, floor = np.outer(scales, scales), np.diag(floors / scales**2)
+    units, floor = np.outer(scales, scales), np.diag(np.maximum(floors / scales**2, _RELATIVE_FLOOR))
     eigenvalues, axes = eigh(covariance / units, check_finite=False)
-    if eigenvalues[0] < -1e-4:
-        raise InvalidParameters("A covariance is not positive definite")
-    correlation = (axes * np.maximum(eigenvalues, 0)) @ axes.T
+    correlation = (axes * np.maximum(eigenvalues, 0)) @ axes.T  # rounding can leave negative ones
     # Against their sum, which is well conditioned where neither is, the floor wins above a share of one half.
     both = correlation + floor
     shares, directions = eigh(floor, both, check_finite=False)

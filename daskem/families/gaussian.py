@@ -48,7 +48,7 @@ class Gaussian(CompiledFamily):
             operations=in_matrices + n_components * (4 * n_features + 40.0),
             n_sums=in_matrices + 2 * n_components * n_features,
             n_components=n_components,
-            sample_rows=max(8192, 128 * n_components, 8 * in_matrices // n_features),
+            sample_rows=max(8192, 64 * n_components, 8 * in_matrices // n_features, in_matrices // 2),
         )
 
     def prepared(self, survey: Callable[[], Survey], n_components: int) -> Self:
@@ -88,16 +88,18 @@ class Gaussian(CompiledFamily):
         )
 
     def provisional(self, block: Block, responsibilities: Array) -> Gaussians:
-        # Each component's likeliest row is near its mean even where an outlier drags the overall one away.
-        means = block.values[responsibilities.argmax(axis=0)]
-        variances = np.ones(block.n_features)
-        if block.has_missing:
-            observed = ~np.isnan(block.values)
-            counts = responsibilities.T @ observed
-            means = (responsibilities.T @ np.where(observed, block.values, 0)) / np.maximum(counts, 1e-300)
-            means = np.where(counts > 0, means, np.nanmean(block.values, axis=0))
-            variances = np.nanvar(block.values - means[responsibilities.argmax(axis=1)], axis=0) + 1e-200
-        return self.uncorrelated(means, variances)
+        if not block.has_missing:
+            counts = np.maximum(np.ones(len(block)) @ responsibilities, 1e-300)
+            return self.uncorrelated(
+                responsibilities.T @ block.values / counts[:, None], np.ones(block.n_features)
+            )
+        observed = ~np.isnan(block.values)
+        counts = responsibilities.T @ observed
+        means = (responsibilities.T @ np.where(observed, block.values, 0)) / np.maximum(counts, 1e-300)
+        means = np.where(counts > 0, means, np.nanmean(block.values, axis=0))
+        # The holes are filled as if from these, so they must be in the data's own units.
+        variances = np.nanvar(block.values - means[responsibilities.argmax(axis=1)], axis=0)
+        return self.uncorrelated(means, variances + 1e-100)
 
     def uncorrelated(self, means: Array, variances: Array) -> Gaussians:
         """Components that all have the same (D,) variances."""

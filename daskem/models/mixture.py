@@ -114,9 +114,10 @@ class Mixture(Model):
 
     def _labellings(self, sample: Block, rng: np.random.Generator) -> Iterator[Array]:
         _require_distinct_rows(sample.stored, self.n_components)
-        return partitions(
-            self.family.coordinates(sample), sample.weights, self.n_components, self.seeding, rng
-        )
+        k_means_operations = self.n_components * (4 * sample.n_features + 40)
+        n_tries = int(np.clip(self.footprint(sample.n_features).operations / k_means_operations / 2.5, 1, 8))
+        points = self.family.coordinates(sample)
+        return partitions(points, sample.weights, self.n_components, self.seeding, rng, n_tries)
 
     def initialize(self, sample: Block, rng: np.random.Generator) -> MixtureParameters:
         return self.from_labels(sample, next(self._labellings(sample, rng)))

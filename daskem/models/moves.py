@@ -96,24 +96,32 @@ def _merged(
 ) -> tuple["MixtureParameters", tuple[int, int] | None]:
     """Merge the cheapest pairs that share no component, towards `target` components."""
     family, weights, n_components = model.family, sample.weights, len(params.weights)
-    scored = model.score(params, sample, ["probabilities", "scores", "log_densities"])
-    shares = scored["probabilities"]
+    scored = model.score(params, sample, ["probabilities", "scores"])
+    shares, scores = scored["probabilities"], scored["scores"][:, None]
     counts = weights @ shares
+    step = max(2**16 // n_components, 256)
+    pieces = [slice(start, start + step) for start in range(0, len(sample), step)]  # that stay in cache
+
     # Each component's likely partner is the one that would serve its rows best.
-    service = (shares * weights[:, None]).T @ np.maximum(
-        scored["log_densities"] - scored["scores"][:, None], -1e6
-    )
+    service = np.zeros((n_components, n_components))
+    for rows in pieces:
+        log_ratios = np.maximum(family.log_density(params.components, sample[rows]) - scores[rows], -1e6)
+        service += (shares[rows] * weights[rows, None]).T @ log_ratios
+    service += np.maximum(params.log_weights, -700) * counts[:, None]
     np.fill_diagonal(service, -np.inf)
     if kept_apart:
         service[kept_apart, kept_apart[::-1]] = -np.inf
-    pairs = np.array(sorted({(min(pair), max(pair)) for pair in enumerate(service.argmax(axis=1).tolist())}))
+    pairs = np.unique(np.sort(np.column_stack([np.arange(n_components), service.argmax(axis=1)])), axis=0)
 
-    joint = shares[:, pairs[:, 0]] + shares[:, pairs[:, 1]]
-    joint_counts = counts[pairs].sum(axis=1)
+    joint, joint_counts = shares.take(pairs[:, 0], axis=1), counts[pairs].sum(axis=1)
+    joint += shares.take(pairs[:, 1], axis=1)
     unions = model.from_responsibilities(sample, joint)
-    log_shares = np.log(np.maximum(joint_counts / counts.sum(), 1e-300))
-    ratios = family.log_density(unions.components, sample) + log_shares - scored["scores"][:, None]
-    gains = weights @ np.log(np.maximum(1 - joint + np.exp(np.minimum(ratios, 600)), 1e-300))
+    log_weights, gains = np.log(np.maximum(joint_counts / counts.sum(), 1e-300)), np.zeros(len(pairs))
+    for rows in pieces:
+        log_ratios = family.log_density(unions.components, sample[rows]) + log_weights - scores[rows]
+        gains += weights[rows] @ np.log(
+            np.maximum(1 - joint[rows] + np.exp(log_ratios.clip(-600, 600)), 1e-300)
+        )
     per_row = len(sample) / counts.sum()
     relief = family.optimism(params.components, counts * per_row)[pairs].sum(axis=1)
     relief -= family.optimism(unions.components, joint_counts * per_row)
@@ -126,7 +134,7 @@ def _merged(
             busy |= {a, b}
             shares[:, a] += shares[:, b]
             alive[b] = False
+    merged = model.from_responsibilities(sample, shares.compress(alive, axis=1))
     if kept_apart and alive[list(kept_apart)].all():
-        first, second = (int(alive[:k].sum()) for k in kept_apart)
-        return model.from_responsibilities(sample, shares[:, alive]), (first, second)
-    return model.from_responsibilities(sample, shares[:, alive]), None
+        return merged, (int(alive[: kept_apart[0]].sum()), int(alive[: kept_apart[1]].sum()))
+    return merged, None

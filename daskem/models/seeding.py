@@ -3,6 +3,7 @@
 import itertools
 import math
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
@@ -78,24 +79,35 @@ def nearest_centre(points: Array, centres: Array) -> Array:
     return out.labels
 
 
-def k_means(points: Array, weights: Array, centres: Array, max_iter: int) -> tuple[Array, Array]:
-    """The centres, and each column's deviation within the groups."""
-    previous = -np.inf
+class Grouping(NamedTuple):
+    closeness: float
+    """Less the sum of squared distances to the nearest centre, in arbitrary units."""
+    centres: Array
+    deviations: Array
+    """Of each column, within the groups."""
+
+
+def k_means(points: Array, weights: Array, centres: Array, max_iter: int) -> Grouping:
+    previous, n_features = -np.inf, points.shape[1]
     for _ in range(max_iter):
         plan = _nearest_plan(centres)
         sums = MomentSums(np.zeros(len(centres)), np.zeros(plan.centres.shape), np.zeros(plan.centres.shape))
         closeness = sweeps.e_step(plan, sums, points, weights)
-        centres = centres + sums.first[:, : points.shape[1]] / np.maximum(sums.counts, 1e-300)[:, None]
-        if closeness - previous <= 1e-3 * -closeness:
+        centres = centres + sums.first[:, :n_features] / np.maximum(sums.counts, 1e-300)[:, None]
+        # With many features most of the distance is noise, which no centre can take away.
+        if closeness - previous <= 4e-3 / n_features * -closeness:
             break
         previous = closeness
-    return centres, np.sqrt(sums.second.sum(axis=0)[: points.shape[1]] / weights.sum())
+    return Grouping(closeness, centres, np.sqrt(sums.second.sum(axis=0)[:n_features] / weights.sum()))
 
 
 def partitions(
-    points: Array, weights: Array, n_groups: int, method: str, rng: np.random.Generator
+    points: Array, weights: Array, n_groups: int, method: str, rng: np.random.Generator, n_tries: int = 1
 ) -> Iterator[Array]:
-    """Ever more labellings of the rows. "auto" takes turns among kinds that all ignore the columns' units."""
+    """Ever more labellings of the rows. "auto" takes turns among kinds that all ignore the columns' units.
+
+    Each k-means is the best of `n_tries`, which pays where EM costs much more than k-means.
+    """
     points = without_holes(points)
     points = standardised(points) if method == "auto" else points - np.median(points, axis=0)
     kinds = ["rescaled", "whitened", "kmeans", "random_from_data"] if method == "auto" else [method]
@@ -106,15 +118,19 @@ def partitions(
             continue
         if kind == "random_from_data":
             centres = space[rng.choice(len(space), n_groups, replace=False, p=weights / weights.sum())]
-        else:
+        elif kind == "k-means++":
             centres = spread_centres(space, weights, n_groups, rng)
+        else:
+            tries = (
+                k_means(space, weights, spread_centres(space, weights, n_groups, rng), 25)
+                for _ in range(n_tries)
+            )
+            _, centres, deviations = max(tries, key=lambda grouping: grouping.closeness)
         if kind == "rescaled":
             # A column that separates groups has a large overall variance, and should not count less for it.
-            centres, deviations = k_means(space, weights, centres, 3)
             deviations = np.maximum(deviations, 0.2 * deviations.max()) + 1e-100
-            space, centres = space / deviations, centres / deviations
-        if kind in ("rescaled", "whitened", "kmeans"):
-            centres, _ = k_means(space, weights, centres, 20 if kind == method else 8)
+            space = space / deviations
+            centres = k_means(space, weights, centres / deviations, 5).centres
         yield _with_every_group(nearest_centre(space, centres), n_groups, rng)
 
 

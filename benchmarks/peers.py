@@ -1,0 +1,70 @@
+"""Each library's seconds for one EM iteration of a Gaussian mixture, from unit Gaussians at `means`."""
+
+import os
+
+import numpy as np
+
+from benchmarks.datasets import start
+from benchmarks.harness import iteration_time
+
+
+def daskem(X, means, covariance_type, **fit_options):
+    from daskem import GaussianMixture
+
+    settings = start(means, covariance_type)
+    return iteration_time(lambda n: GaussianMixture(max_iter=n, algorithm="em", **settings).fit(X, **fit_options), 8)
+
+
+def sklearn(X, means, covariance_type):
+    from sklearn.mixture import GaussianMixture
+
+    settings = start(means, covariance_type)
+    return iteration_time(lambda n: GaussianMixture(max_iter=n, init_params="random_from_data", **settings).fit(X), 2)
+
+
+def mlpack(X, means, covariance_type):
+    """Its binding takes no parameters to start from, but its cost does not depend on them."""
+    from mlpack import gmm_train
+
+    options = {"diagonal_covariance": covariance_type == "diag", "kmeans_max_iterations": 1, "tolerance": 1e-300}
+    return iteration_time(lambda n: gmm_train(len(means), X.copy(), max_iterations=n + 1, seed=1, **options), 2)
+
+
+def pomegranate(X, means, covariance_type):
+    import torch
+    from pomegranate.distributions import Normal
+    from pomegranate.gmm import GeneralMixtureModel
+
+    rows, unit = torch.from_numpy(X), np.eye(X.shape[1]) if covariance_type == "full" else np.ones(X.shape[1])
+
+    def fit(n_iterations):
+        components = [Normal(torch.tensor(mean), torch.tensor(unit), covariance_type) for mean in means]
+        model = GeneralMixtureModel(components, check_data=False).double()
+        for _ in range(n_iterations):
+            for batch in rows.split(8192):
+                model.summarize(batch)
+            model.from_summaries()
+
+    return iteration_time(fit, 2)
+
+
+def pyspark(X, means, covariance_type):
+    """Spark ML has full covariances only, and makes its own start."""
+    from pyspark.ml.clustering import GaussianMixture
+    from pyspark.ml.linalg import Vectors
+    from pyspark.sql import SparkSession
+
+    os.environ["SPARK_LOCAL_IP"] = "127.0.0.1"
+    settings = {"spark.ui.enabled": "false", "spark.ui.showConsoleProgress": "false", "spark.driver.host": "127.0.0.1"}
+    builder = SparkSession.builder.master(f"local[{os.cpu_count()}]")
+    with builder.config(map=settings | {"spark.driver.memory": "4g", "spark.log.level": "OFF"}).getOrCreate() as spark:
+        frame = spark.createDataFrame([(Vectors.dense(row),) for row in X], ["features"]).cache()
+        return iteration_time(lambda n: GaussianMixture(k=len(means), maxIter=n, tol=0, seed=0).fit(frame), 3)
+
+
+def gemm_rate():
+    """Multiply-adds a second in float64, on all cores."""
+    from benchmarks.harness import best_time
+
+    matrix = np.random.default_rng(0).random((3000, 3000))
+    return 3000**3 / best_time(lambda: matrix @ matrix, 5)
