@@ -4,7 +4,7 @@ Effort is counted in operations and never in seconds, so that a seed gives the s
 """
 
 import math
-from functools import partial
+from functools import partial, reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -30,6 +30,12 @@ class Trial(NamedTuple):
     merit: float
     """The objective for each row, less what is owed to the sample's accidents."""
     params: Tree
+    handicap: float = 0.0
+    """The lead that a rival needs to replace it."""
+
+
+def _winner(holder: Trial, challenger: Trial) -> Trial:
+    return challenger if challenger.merit > holder.merit + holder.handicap else holder
 
 
 class Search:
@@ -50,9 +56,15 @@ class Search:
         affordable = n_rows * (5 * footprint.operations + 4000 * footprint.n_components)
         self.budget = max(affordable, 100 * _OVERHEAD * min(footprint.n_components, 20) ** 1.5)
         self.patience = int(
-            np.clip(affordable / (30 * self.iteration_cost + 2 * self.proposal_cost) / 4, 4, 24)
+            np.clip(
+                affordable / (30 * self.iteration_cost + 2 * self.proposal_cost) / 4,
+                min(footprint.n_components + 1, 4),
+                24,
+            )
         )
         self.spent = 0.0
+        # What fitting a sample's accidents can gain, where no unseen rows would show it.
+        self.chance = min(footprint.n_sums / len(sample), 0.02) if unseen is None else 0.0
 
     def _run(self, rule: Rule, params: Tree) -> Run:
         passes = self.in_order if isinstance(rule.model, SequenceModel) else self.without_gaps
@@ -88,7 +100,7 @@ class Search:
             except InvalidParameters as error:
                 failure = error
             trials.sort(key=lambda trial: -trial.merit)
-            agreed = len(trials) >= 4 and trials[0].merit - trials[2].merit < _SAME
+            agreed = len(trials) >= 3 and trials[0].merit - trials[2].merit < 3 * _SAME
             if trials and (agreed or self.spent > 0.25 * self.budget):
                 break
         if not trials:
@@ -98,7 +110,9 @@ class Search:
             b for a, b in zip([None, *trials], trials, strict=False) if a is None or a.merit - b.merit > _SAME
         ]
         finalists = distinct[: 1 + len(trials) // 4]
-        return max((self.attempt(trial.params, 40) for trial in finalists), key=lambda trial: trial.merit)
+        first, *others = (self.attempt(trial.params, 40) for trial in finalists)
+        # Clusters that three starts find are not given up for a contrived fit whose lead is within chance.
+        return reduce(_winner, others, first._replace(handicap=self.chance * agreed))
 
     def improved(self, best: Trial, patience: int) -> Trial:
         """Make moves until so many in a row have failed."""
@@ -108,9 +122,8 @@ class Search:
             trial = self.attempt(moved, 8)
             if trial.merit > best.merit - 0.1:
                 trial = self.attempt(trial.params, 30)
-            n_failed = 0 if trial.merit > best.merit + _SAME else n_failed + 1
-            if trial.merit > best.merit:
-                best = trial
+            before, best = best, _winner(best, trial)
+            n_failed = 0 if best.merit > before.merit + _SAME else n_failed + 1
             if n_failed == 0:
                 moves = self.model.moves(best.params, self.sample, self.rng, self.refine)
         return best

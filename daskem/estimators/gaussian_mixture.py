@@ -28,8 +28,9 @@ from daskem.families.gaussian import Gaussian
 from daskem.families.moments import Gaussians
 from daskem.families.priors import Prior
 from daskem.models.conditioning import conditioned, imputed
+from daskem.models.kmeans import nearest_centre
 from daskem.models.mixture import Mixture, MixtureParameters
-from daskem.models.seeding import nearest_centre, without_holes
+from daskem.models.seeding import without_holes
 from daskem.records import Array
 
 _PARTS = {"weights": "weights_init", "means": "means_init", "covariances": "precisions_init"}

@@ -70,6 +70,10 @@ class MixtureEstimator(IndependentRowsEstimator, Classifier):
     def _model(self, n_features: int) -> Mixture:
         return Mixture(self._family(n_features), self.n_components, self.init_params)
 
+    def _scoring_model(self, n_features: int) -> Mixture:
+        """Most families need none of the settings that they took from the data to score rows."""
+        return self._model(n_features)
+
     def _n_components(self) -> int:
         return len(self.weights_)
 
@@ -101,7 +105,7 @@ class MixtureEstimator(IndependentRowsEstimator, Classifier):
         return {"component": np.arange(len(self.weights_)), "weight": self.weights_}
 
     def _results(self, rows: Rows, outputs: Mapping[str, Output]) -> dict[str, Any]:  # type: ignore[override]
-        model = self._fitted_model()
+        model = self._scoring_model(rows.n_features)
         screen = Screen(model.missing, rows.feature_names)
         return rows.map(partial(_score_chunk, model, self._parameters(), screen, tuple(outputs)), outputs)
 

@@ -11,7 +11,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from daskem.blocks import Block
-from daskem.models.seeding import draw, standardised, without_holes
+from daskem.models.kmeans import draw
+from daskem.models.seeding import standardised, without_holes
 from daskem.protocols import InvalidParameters, Refine
 from daskem.records import Array
 

@@ -1,22 +1,14 @@
 """Ways to divide a sample into K groups, for EM to start from."""
 
 import itertools
-import math
 from collections.abc import Iterator
-from typing import NamedTuple
 
 import numpy as np
 
-from daskem.kernels import sweeps
-from daskem.kernels.diagonal import DiagonalPlan
-from daskem.kernels.full import MomentSums
-from daskem.kernels.tiles import padded, round_up
+from daskem.models.kmeans import k_means, nearest_centre, relocated, spread_centres
 from daskem.records import Array
 
 METHODS = ("auto", "kmeans", "k-means++", "random", "random_from_data")
-
-_SHARPNESS = 1e12
-"""k-means is EM for Gaussians so narrow that each row belongs to one, and so runs on the same kernel."""
 
 
 def without_holes(points: Array) -> Array:
@@ -43,64 +35,6 @@ def _whitened(points: Array) -> Array:
     return points @ (axes[:, kept] / np.sqrt(variances[kept]) @ axes[:, kept].T) if kept.any() else points
 
 
-def draw(odds: Array, size: int, rng: np.random.Generator) -> Array:
-    """Indices in proportion to their odds."""
-    cumulative = np.cumsum(odds)
-    return np.minimum(np.searchsorted(cumulative, rng.random(size) * cumulative[-1], "right"), len(odds) - 1)
-
-
-def spread_centres(points: Array, weights: Array, n_groups: int, rng: np.random.Generator) -> Array:
-    """Greedy k-means++."""
-    squares = np.vecdot(points, points)
-    chosen, nearest = [], np.full(len(points), np.inf)
-    candidates = draw(weights, 1, rng)
-    for _ in range(n_groups):
-        distances = (-2 * points[candidates]) @ points.T
-        distances += squares
-        distances += squares[candidates, None]
-        np.minimum(distances, nearest, out=distances)
-        best = (distances @ weights).argmin()
-        chosen.append(candidates[best])
-        nearest = np.maximum(distances[best], 0)
-        candidates = draw(nearest * weights, 2 + int(math.log(n_groups)), rng)
-    return points[chosen]
-
-
-def _nearest_plan(centres: Array) -> DiagonalPlan:
-    shape = len(centres), round_up(centres.shape[1])
-    return DiagonalPlan(
-        np.zeros(shape[0]), padded(centres, shape, float), np.zeros(shape), np.full(shape, _SHARPNESS)
-    )
-
-
-def nearest_centre(points: Array, centres: Array) -> Array:
-    out = sweeps.RowResults.allocate(len(points), len(centres), ["labels"])
-    sweeps.score(_nearest_plan(centres), points, out)
-    return out.labels
-
-
-class Grouping(NamedTuple):
-    closeness: float
-    """Less the sum of squared distances to the nearest centre, in arbitrary units."""
-    centres: Array
-    deviations: Array
-    """Of each column, within the groups."""
-
-
-def k_means(points: Array, weights: Array, centres: Array, max_iter: int) -> Grouping:
-    previous, n_features = -np.inf, points.shape[1]
-    for _ in range(max_iter):
-        plan = _nearest_plan(centres)
-        sums = MomentSums(np.zeros(len(centres)), np.zeros(plan.centres.shape), np.zeros(plan.centres.shape))
-        closeness = sweeps.e_step(plan, sums, points, weights)
-        centres = centres + sums.first[:, :n_features] / np.maximum(sums.counts, 1e-300)[:, None]
-        # With many features most of the distance is noise, which no centre can take away.
-        if closeness - previous <= 4e-3 / n_features * -closeness:
-            break
-        previous = closeness
-    return Grouping(closeness, centres, np.sqrt(sums.second.sum(axis=0)[:n_features] / weights.sum()))
-
-
 def partitions(
     points: Array, weights: Array, n_groups: int, method: str, rng: np.random.Generator, n_tries: int = 1
 ) -> Iterator[Array]:
@@ -125,10 +59,14 @@ def partitions(
                 k_means(space, weights, spread_centres(space, weights, n_groups, rng), 25)
                 for _ in range(n_tries)
             )
-            _, centres, deviations = max(tries, key=lambda grouping: grouping.closeness)
+            grouping = max(tries, key=lambda each: each.closeness)
+            if method == "auto":
+                grouping = relocated(space, weights, grouping, rng)
+            centres = grouping.centres
         if kind == "rescaled":
             # A column that separates groups has a large overall variance, and should not count less for it.
-            deviations = np.maximum(deviations, 0.2 * deviations.max()) + 1e-100
+            deviations = np.sqrt(grouping.scatters.sum(axis=0))
+            deviations = np.maximum(deviations / max(deviations.max(), 1e-300), 0.2)
             space = space / deviations
             centres = k_means(space, weights, centres / deviations, 5).centres
         yield _with_every_group(nearest_centre(space, centres), n_groups, rng)
