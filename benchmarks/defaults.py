@@ -75,7 +75,14 @@ def scene():
     objectives, converged, reads, gains, seconds = isolated(_scene_fits).T
     their_seconds, their_objective = isolated(_sklearn_fit, _scene, n_components=8, random_state=0)
     rows = [
-        ("daskem, worst of 10 seeds", f"{objectives.min():.4f}", int(converged.sum()), reads.max(), gains.max(), seconds.max()),
+        (
+            "daskem, worst of 10 seeds",
+            f"{objectives.min():.4f}",
+            int(converged.sum()),
+            reads.max(),
+            gains.max(),
+            seconds.max(),
+        ),
         ("scikit-learn", f"{their_objective:.4f}", None, None, None, their_seconds),
     ]
     header = ["", "mean log-likelihood", "converged", "reads", "gain of one more iteration", "seconds"]
@@ -91,7 +98,9 @@ def _published_fits(library):
     from sklearn.mixture import GaussianMixture
 
     _warm_up()
-    kind, options = (GaussianMixture, {"n_init": 10, "tol": 1e-6}) if library == "sklearn" else (daskem.GaussianMixture, {})
+    kind, options = (
+        (GaussianMixture, {"n_init": 10, "tol": 1e-6}) if library == "sklearn" else (daskem.GaussianMixture, {})
+    )
     results = []
     for name, covariance_type, k, _ in PUBLISHED:
         X = _table(name)
@@ -121,7 +130,9 @@ def _sipu_row(name):
     for order in np.argsort(labels, kind="stable"), np.random.default_rng(0).permutation(len(X)):
         found.append(0)
         for seed in SEEDS:
-            took, model = timed(lambda rows=X[order], seed=seed: daskem.GaussianMixture(len(centres), random_state=seed).fit(rows))
+            took, model = timed(
+                lambda rows=X[order], seed=seed: daskem.GaussianMixture(len(centres), random_state=seed).fit(rows)
+            )
             found[-1] += len(set(cdist(model.means_, centres).argmin(axis=1))) == len(centres)
             seconds.append(took)
     return name, len(X), len(centres), *found, float(np.median(seconds))
@@ -129,7 +140,9 @@ def _sipu_row(name):
 
 def sipu():
     rows = (isolated(_sipu_row, name) for name in ("s1", "s3", "a3", "unbalance", "birch1"))
-    print_table("SIPU sets: seeds of 10 that miss no cluster", ["set", "rows", "K", "sorted", "shuffled", "seconds"], rows)
+    print_table(
+        "SIPU sets: seeds of 10 that miss no cluster", ["set", "rows", "K", "sorted", "shuffled", "seconds"], rows
+    )
 
 
 def elongated(n_rows, n_features, n_components, seed=0):
@@ -159,17 +172,25 @@ def _large_rows():
         for name, store in ("shuffled", path), ("sorted", _stored(folder, "sorted", X[np.argsort(labels)])):
             online = daskem.GaussianMixture(6, algorithm="online", random_state=0)
             seconds, (_, n_reads) = timed(lambda store=store, online=online: counted(store, online.fit))
-            rows.append((f"online, {name} rows", f"{batch.lower_bound_ - online.score(X):.1e} below the fit", n_reads, seconds))
+            rows.append(
+                (f"online, {name} rows", f"{batch.lower_bound_ - online.score(X):.1e} below the fit", n_reads, seconds)
+            )
         X[5_000_000:5_000_200] = 40 + np.random.default_rng(0).standard_normal((200, 4))
         path = _stored(folder, "rare", X)
         seconds, models = timed(lambda: [daskem.GaussianMixture(7, random_state=seed).fit(path) for seed in SEEDS])
         n_found = sum(abs(model.weights_.min() * len(X) - 200) < 1 for model in models)
-        rows.append(("200 distant rows, K=7", f"found in {n_found} seeds of 10", max(m.n_passes_ for m in models), seconds / 10))
+        rows.append(
+            ("200 distant rows, K=7", f"found in {n_found} seeds of 10", max(m.n_passes_ for m in models), seconds / 10)
+        )
     return rows
 
 
 def large():
-    print_table("Ten million stored rows from 6 elongated clusters", ["job", "result", "reads", "seconds"], isolated(_large_rows))
+    print_table(
+        "Ten million stored rows from 6 elongated clusters",
+        ["job", "result", "reads", "seconds"],
+        isolated(_large_rows),
+    )
 
 
 def _untuned(name):
@@ -209,7 +230,14 @@ def _untuned_rows():
     for name, settings in UNTUNED.items():
         seconds, objective, n_iter = isolated(_our_fit, name)
         their_seconds, their_objective = isolated(_sklearn_fit, _untuned, name, random_state=0, **settings)
-        yield name, seconds, n_iter, their_seconds, times(their_seconds / seconds), f"{objective - their_objective:+.4f}"
+        yield (
+            name,
+            seconds,
+            n_iter,
+            their_seconds,
+            times(their_seconds / seconds),
+            f"{objective - their_objective:+.4f}",
+        )
 
 
 def untuned():

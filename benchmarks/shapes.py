@@ -63,4 +63,6 @@ def main():
         "weighted": with_weights,
         "10% missing": with_a_tenth_missing,
     }
-    print_table("Other inputs, as multiples of the time for float64", [*header, *changes], _variant_rows(changes.values()))
+    print_table(
+        "Other inputs, as multiples of the time for float64", [*header, *changes], _variant_rows(changes.values())
+    )

@@ -87,14 +87,10 @@ def read(path: str | os.PathLike[str], kind: str) -> dict[str, Any]:
             if header["daskem"] != kind:
                 raise ValueError(f"it is a {header['daskem']} file")
             if header["format"] > FORMAT_VERSION:
-                raise ValueError(
-                    f"its format {header['format']} is newer than {FORMAT_VERSION}; upgrade daskem"
-                )
+                raise ValueError(f"its format {header['format']} is newer than {FORMAT_VERSION}; upgrade daskem")
             content: dict[str, Any] = _decode(header["content"], arrays)
             return content
     except ValueError as error:
         raise ValueError(f"Cannot load {path} as a daskem {kind}: {error}") from error
     except (zipfile.BadZipFile, KeyError, TypeError, EOFError, NotImplementedError, OSError) as error:
-        raise ValueError(
-            f"Cannot load {path}: it is damaged, or not a daskem {kind} file ({error})"
-        ) from error
+        raise ValueError(f"Cannot load {path}: it is damaged, or not a daskem {kind} file ({error})") from error

@@ -51,11 +51,7 @@ class Block(Record):
             if not isinstance(field, np.ndarray):
                 return field
             # `take` is several times faster than indexing, but would first copy an array in F order.
-            return (
-                field[rows]
-                if isinstance(rows, slice) or not field.flags.c_contiguous
-                else field.take(rows, 0)
-            )
+            return field[rows] if isinstance(rows, slice) or not field.flags.c_contiguous else field.take(rows, 0)
 
         return type(self)(*map(pick, self.as_dict().values()))
 

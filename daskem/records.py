@@ -21,15 +21,13 @@ class Record:
 
     def __init_subclass__(cls) -> None:
         dataclasses.dataclass(frozen=True, eq=False)(cls)
-        cls._fields = tuple(field.name for field in dataclasses.fields(cls))
+        cls._fields = tuple(field.name for field in dataclasses.fields(cls))  # type: ignore[arg-type]
         Record.classes[cls.stored_name()] = cls
 
     @classmethod
     def stored_name(cls) -> str:
         # Ours go without their module, so that moving a class leaves files readable.
-        return (
-            cls.__name__ if cls.__module__.startswith("daskem.") else f"{cls.__module__}.{cls.__qualname__}"
-        )
+        return cls.__name__ if cls.__module__.startswith("daskem.") else f"{cls.__module__}.{cls.__qualname__}"
 
     def as_dict(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in self._fields}

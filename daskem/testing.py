@@ -62,9 +62,7 @@ def _copied(value: Any) -> Any:
     try:
         return pickle.loads(pickle.dumps(value))
     except (pickle.PicklingError, AttributeError, TypeError) as error:
-        raise AssertionError(
-            f"A {type(value).__name__} does not pickle, so workers cannot have it: {error}"
-        ) from error
+        raise AssertionError(f"A {type(value).__name__} does not pickle, so workers cannot have it: {error}") from error
 
 
 def _same(a: Tree, b: Tree) -> bool:
@@ -108,9 +106,7 @@ def _check_natural_parameters(model: Model, params: Tree, block: Block, statisti
     here = model.m_step(params, statistics)
     start, end = flatten(statistics, statistics), flatten(model.e_step(here, block)[0], statistics)
     there = model.m_step(params, unflatten(start + 1e-3 * (end - start), statistics))
-    before, after = (
-        flatten(model.natural_parameters(each, statistics), statistics) for each in (here, there)
-    )
+    before, after = (flatten(model.natural_parameters(each, statistics), statistics) for each in (here, there))
     levels = [model.e_step(each, block)[1] for each in (here, there)]
     gain, predicted = levels[1] - levels[0], (after - before) @ end
     is_close = abs(gain - predicted) <= 0.05 * abs(gain) + 1e-11 * abs(levels[0])

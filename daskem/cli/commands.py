@@ -40,13 +40,9 @@ def fit(data: str, output: str | None, overwrite: bool, lengths: str | None, **o
 
 @daskem_command.command()
 @click.argument("data")
-@click.option(
-    "-k", "--components", required=True, callback=shared.counts, help="Such as 2:12, with both ends."
-)
+@click.option("-k", "--components", required=True, callback=shared.counts, help="Such as 2:12, with both ends.")
 @click.option("--covariance-type", help=f"Any of these, by commas: {_COVARIANCE_HELP}")
-@click.option(
-    "--criterion", type=click.Choice(["bic", "aic", "icl", "heldout"]), default="bic", show_default=True
-)
+@click.option("--criterion", type=click.Choice(["bic", "aic", "icl", "heldout"]), default="bic", show_default=True)
 @click.option("--plot", "picture", type=click.Path(dir_okay=False), help="Draw the criterion to this file.")
 @shared.model_options
 @shared.data_options
@@ -70,9 +66,7 @@ def select(
         draw = picture and daskem.plot.selection_curve  # a missing extra should show before the fit
         model = shared.make_estimator(callback=callback, **options)
         sequences = shared.sequence_options(model, lengths)
-        selection = daskem.select(
-            model, rows, criterion=criterion, n_components=components, **choices, **sequences
-        )
+        selection = daskem.select(model, rows, criterion=criterion, n_components=components, **choices, **sequences)
         selection.best_.save(path)
     click.echo(f"{selection}\n\n{selection.best_}\nSaved to {path}")
     if picture and draw:
@@ -123,9 +117,7 @@ def inspect(data: str, **options: Any) -> None:
     with shared.opened(data, options) as rows:
         facts = daskem.describe(rows)
     lines = {
-        "rows": "unknown until read"
-        if facts["rows"] is None
-        else f"{facts['rows']:,}, shaped {facts['shape']}",
+        "rows": "unknown until read" if facts["rows"] is None else f"{facts['rows']:,}, shaped {facts['shape']}",
         "dimensions": facts["dims"] and list(facts["dims"]),
         "features": f"{facts['features']} of {facts['dtype']}",
         "names": facts["names"] and list(facts["names"]),

@@ -54,17 +54,13 @@ _DATA_OPTIONS = (
 )  # fmt: skip
 
 data_options: Any = _together(
-    click.option(
-        "--variables", multiple=True, callback=_names, help="Columns or variables to use, by commas."
-    ),
+    click.option("--variables", multiple=True, callback=_names, help="Columns or variables to use, by commas."),
     click.option("--feature-dims", multiple=True, callback=_names, help="Axes that hold the features."),
     click.option("--nodata", type=float, help="The value that marks a missing cell."),
     click.option("--mask", help="A variable, column or path that is true for the rows to use."),
     click.option("--weights", help="A variable, column or path with each row's weight."),
     click.option("--absent-chunks", type=click.Choice(["error", "fill"]), help="For unwritten zarr chunks."),
-    click.option(
-        "--storage-option", "storage_options", multiple=True, callback=_pairs, help="NAME=VALUE for fsspec."
-    ),
+    click.option("--storage-option", "storage_options", multiple=True, callback=_pairs, help="NAME=VALUE for fsspec."),
     click.option("--delimiter", help="Of a text table."),
     click.option("--decimal", help="The decimal mark of a text table."),
     click.option("--header/--no-header", default=None, help="Whether a text table names its columns."),
@@ -97,15 +93,9 @@ model_options: Any = _together(
     click.option("--n-init", type=int),
     click.option("--missing", type=click.Choice(["marginalize", "drop", "raise"])),
     click.option("--seed", "random_state", type=int, help="Makes the fit repeatable."),
-    click.option(
-        "--checkpoint", type=click.Path(dir_okay=False), help="Keep the state here, and resume from it."
-    ),
-    click.option(
-        "--set", "settings", multiple=True, callback=_pairs, help="NAME=VALUE: any estimator parameter."
-    ),
-    click.option(
-        "-o", "--output", type=click.Path(dir_okay=False), help="The model file.  [default: model.npz]"
-    ),
+    click.option("--checkpoint", type=click.Path(dir_okay=False), help="Keep the state here, and resume from it."),
+    click.option("--set", "settings", multiple=True, callback=_pairs, help="NAME=VALUE: any estimator parameter."),
+    click.option("-o", "--output", type=click.Path(dir_okay=False), help="The model file.  [default: model.npz]"),
     click.option("--overwrite", is_flag=True, help="Replace whatever file is there."),
     lengths_option,
 )
@@ -116,9 +106,7 @@ def opened(source: str, options: dict[str, Any]) -> Iterator[Any]:
     """The rows, with the chosen scheduler in force. It takes its options out of `options`."""
     reading = {name: options.pop(name) for name in _DATA_OPTIONS}
     if reading["feature_dims"]:
-        reading["feature_dims"] = [
-            int(dim) if dim.lstrip("-").isdigit() else dim for dim in reading["feature_dims"]
-        ]
+        reading["feature_dims"] = [int(dim) if dim.lstrip("-").isdigit() else dim for dim in reading["feature_dims"]]
     if reading["delimiter"] == r"\t":
         reading["delimiter"] = "\t"
     # Only flags are converted, because a key may consist of digits.
@@ -173,8 +161,6 @@ def model_destination(output: str | None, overwrite: bool, rows: Any) -> Path:
         try:
             overwrite = daskem.load(path) is not None
         except ValueError:
-            raise click.UsageError(
-                f"{path} exists and is not a model. Use --overwrite to replace it."
-            ) from None
+            raise click.UsageError(f"{path} exists and is not a model. Use --overwrite to replace it.") from None
     daskem.check_destination(rows, path, overwrite)
     return path

@@ -23,9 +23,7 @@ def fit_bars() -> Iterator[Callable[[Any], None]]:
     with tqdm(desc="fitting", unit=" iterations", leave=False, disable=None) as bar, task_bars():
 
         def update(progress: Any) -> None:
-            bar.set_postfix_str(
-                f"objective {progress.objective:.7g}, about {progress.remaining:.1g} to gain", False
-            )
+            bar.set_postfix_str(f"objective {progress.objective:.7g}, about {progress.remaining:.1g} to gain", False)
             bar.update()
 
         yield update

@@ -88,9 +88,7 @@ class RowAxes:
                 )
 
 
-def arrange_array(
-    variable: Variable, feature_dims: FeatureDims
-) -> tuple[RowAxes, list[Field], tuple[str, ...] | None]:
+def arrange_array(variable: Variable, feature_dims: FeatureDims) -> tuple[RowAxes, list[Field], tuple[str, ...] | None]:
     """One array: the last axis holds the features unless others are named, and a vector is one feature."""
     shape = variable.source.shape
     dims = variable.dims or tuple(range(len(shape)))
@@ -98,12 +96,7 @@ def arrange_array(
     row_dims = tuple(dim for dim in dims if dim not in features)
     field = _place_values(variable, dims, row_dims, features, "The data")
     names = variable.attrs.get("feature_names")
-    if (
-        names is None
-        and len(features) == 1
-        and variable.coords is not None
-        and features[0] in variable.coords
-    ):
+    if names is None and len(features) == 1 and variable.coords is not None and features[0] in variable.coords:
         names = variable.coords[features[0]].values.tolist()
     named = isinstance(names, list) and len(names) == field.width and all(isinstance(n, str) for n in names)
     return _row_axes(variable, field, row_dims), [field], tuple(names) if named and names else None
@@ -114,9 +107,7 @@ def arrange_variables(
 ) -> tuple[RowAxes, list[Field], tuple[str, ...] | None]:
     """Several arrays: each is one feature, or one for each position along the feature dimensions."""
     dims = {name: each.dims or tuple(range(len(each.source.shape))) for name, each in variables.items()}
-    all_dims = tuple(
-        dict.fromkeys(dim for own in sorted(dims.values(), key=len, reverse=True) for dim in own)
-    )
+    all_dims = tuple(dict.fromkeys(dim for own in sorted(dims.values(), key=len, reverse=True) for dim in own))
     features = () if feature_dims is None else _resolve(feature_dims, all_dims)
     row_dims = tuple(dim for dim in all_dims if dim not in features)
     fields = {
@@ -157,9 +148,7 @@ def _place_values(
     if dtype.kind == "c":
         raise ValueError("Complex data not supported. Give the real and imaginary parts as two features.")
     if dtype.kind not in "biuf":
-        raise ValueError(
-            f"{title} is not numeric: its type is {dtype}. Convert it, or choose others with variables=."
-        )
+        raise ValueError(f"{title} is not numeric: its type is {dtype}. Convert it, or choose others with variables=.")
     if not row_dims:
         raise ValueError(f"{title} of shape {shape} has no axis left for the rows. Give (rows, features).")
     row_axes = tuple(dims.index(dim) if dim in dims else None for dim in row_dims)
@@ -195,9 +184,7 @@ def _fits(field: Field, shape: tuple[int, ...]) -> bool:
     return all(axis is None or isnan(size) or field.source.shape[axis] == size for axis, size in pairs)
 
 
-def _labels(
-    name: str, variable: Variable, dims: tuple[Hashable, ...], features: tuple[Hashable, ...]
-) -> list[str]:
+def _labels(name: str, variable: Variable, dims: tuple[Hashable, ...], features: tuple[Hashable, ...]) -> list[str]:
     """Feature names such as temp[depth=10.0], in the order of the columns."""
     ticks = []
     for dim in (dim for dim in features if dim in dims):

@@ -106,8 +106,7 @@ class ArrayRows(Rows):
         readers, graph = plan_blocks(dask_fields, self._grid)
         regions = planning.boxes(self._grid)
         return [
-            self._part(region, reader, reader.dependencies)
-            for region, reader in zip(regions, readers, strict=True)
+            self._part(region, reader, reader.dependencies) for region, reader in zip(regions, readers, strict=True)
         ], graph
 
     def _part(
@@ -120,9 +119,7 @@ class ArrayRows(Rows):
             None if isinstance(field.source, DaskSource) else field.source.loader(field.box(region))
             for field in self.fields
         ]
-        return Part(
-            partial(_read, self._assembly, loads, blocks), dependencies, region if self.shape else None
-        )
+        return Part(partial(_read, self._assembly, loads, blocks), dependencies, region if self.shape else None)
 
     @cached_property
     def _grid(self) -> planning.Grid:

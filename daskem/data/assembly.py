@@ -110,9 +110,7 @@ def _as_mask(array: NDArray[Any]) -> NDArray[np.bool_]:
     return (np.nan_to_num(array) if array.dtype.kind == "f" else array).astype(bool, copy=False)
 
 
-def _as_weights(
-    weights: NDArray[Any], values: NDArray[Any], mask: NDArray[np.bool_] | None
-) -> NDArray[np.float64]:
+def _as_weights(weights: NDArray[Any], values: NDArray[Any], mask: NDArray[np.bool_] | None) -> NDArray[np.float64]:
     if weights.dtype.kind == "f" and (unknown := np.isnan(weights)).any():
         # Cell areas are often NaN on land, which is harmless where the row is left out anyway.
         unused = np.isnan(values).all(axis=1)

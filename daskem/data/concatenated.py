@@ -20,13 +20,9 @@ class Concatenated(Rows):
     def __init__(self, members: Sequence[Rows]) -> None:
         first = members[0]
         names = first.feature_names
-        self.members = [
-            each.with_features(names) if names and each.feature_names else each for each in members
-        ]
+        self.members = [each.with_features(names) if names and each.feature_names else each for each in members]
         if len(widths := {member.n_features for member in self.members}) > 1:
-            raise ValueError(
-                f"The sequences must have the same features, but they have {sorted(widths)} of them."
-            )
+            raise ValueError(f"The sequences must have the same features, but they have {sorted(widths)} of them.")
         self.n_features, self.feature_names = first.n_features, names
         self.dtype = np.result_type(*(member.dtype for member in members))
         self.sources = tuple(path for member in members for path in member.sources)
@@ -55,12 +51,8 @@ class Concatenated(Rows):
         return self
 
     def with_features(self, names: Sequence[str]) -> Rows:
-        return Concatenated(
-            [each.with_features(names) if each.feature_names else each for each in self.members]
-        )
+        return Concatenated([each.with_features(names) if each.feature_names else each for each in self.members])
 
     def map(self, function: RowFunction, outputs: Mapping[str, Output]) -> dict[str, Any]:
-        lengths: Any = tuple(
-            part.region[0].stop - part.region[0].start if part.region else nan for part in self.parts
-        )
+        lengths: Any = tuple(part.region[0].stop - part.region[0].start if part.region else nan for part in self.parts)
         return lazy_results(self.parts, self.graph, (lengths,), function, outputs)

@@ -117,8 +117,5 @@ def _futures(graph: HighLevelGraph) -> dict[Hashable, Any]:
     """The blocks that were persisted on a cluster."""
     layers = (layer for layer in graph.layers.values() if layer.is_materialized())
     return {
-        key: task
-        for layer in layers
-        for key, task in layer.items()
-        if isinstance(task, TaskRef) and task.key == key
+        key: task for layer in layers for key, task in layer.items() if isinstance(task, TaskRef) and task.key == key
     }

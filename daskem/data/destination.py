@@ -33,9 +33,7 @@ def check_destination(rows: Rows, path: str | os.PathLike[str], overwrite: bool 
 def staged(rows: Rows, path: str | os.PathLike[str], overwrite: bool) -> Iterator[Path]:
     """A path in a temporary folder. What is written there moves to `path` if no error is raised."""
     target = check_destination(rows, path, overwrite)
-    with TemporaryDirectory(
-        ".partial", f".{target.name}.", target.parent, ignore_cleanup_errors=True
-    ) as folder:
+    with TemporaryDirectory(".partial", f".{target.name}.", target.parent, ignore_cleanup_errors=True) as folder:
         new, old = Path(folder, "new"), Path(folder, "old")
         yield new
         check_destination(rows, target, overwrite)  # Something may have appeared there meanwhile.

@@ -80,9 +80,7 @@ def _map_npy(path: Path) -> NDArray[Any]:
     try:
         return np.asarray(np.lib.format.open_memmap(path, mode="r"))
     except ValueError as error:
-        raise ValueError(
-            f"{path} is not a complete .npy file of numbers ({error}). Save it again."
-        ) from error
+        raise ValueError(f"{path} is not a complete .npy file of numbers ({error}). Save it again.") from error
 
 
 def _read_npy(path: Path, box: Box) -> NDArray[Any]:

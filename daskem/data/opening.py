@@ -113,9 +113,7 @@ def _choose(group: Group, names: Sequence[str] | None, other_uses: Sequence[str]
     if names is None and group.is_dataset:
         names = [name for name in group.list_names() if name not in other_uses]
     if not names:
-        raise ValueError(
-            f"{group.title} is a group, not an array. Choose with variables= among: {group.listing()}."
-        )
+        raise ValueError(f"{group.title} is a group, not an array. Choose with variables= among: {group.listing()}.")
     if len(set(names)) < len(names):
         raise ValueError(f"variables has a name twice: {names}. Give each once.")
     return {name: _numeric(group.variable(name)) for name in names}
@@ -138,9 +136,7 @@ def _open_beside(locator: Locator, group: Group | None, source: Any) -> Variable
         if found_by_name := group.get(source):
             return found_by_name
         if not Path(source).exists():
-            raise ValueError(
-                f"{source!r} is neither a path nor an array of the data, which has: {group.listing()}."
-            )
+            raise ValueError(f"{source!r} is neither a path nor an array of the data, which has: {group.listing()}.")
     found = locator.locate(source)
     if isinstance(found, Group):
         raise ValueError(f"{found.title} is a group, but one array is needed. It has: {found.listing()}.")

@@ -27,10 +27,7 @@ def rows_per_part(n_rows: int, row_bytes: int, *, in_memory: bool = False) -> in
 
 def plan_grid(shape: Sequence[int], units: Units, n_rows: int) -> Grid:
     """Batch whole units into parts of up to `n_rows` rows. The last axis fills first, to keep C order."""
-    extents = [
-        min(unit, size) if isinstance(unit, int) else max(unit)
-        for size, unit in zip(shape, units, strict=True)
-    ]
+    extents = [min(unit, size) if isinstance(unit, int) else max(unit) for size, unit in zip(shape, units, strict=True)]
     grid: list[tuple[int, ...]] = []
     for axis in reversed(range(len(shape))):
         room = n_rows // prod(extents[:axis] + extents[axis + 1 :])

@@ -96,6 +96,5 @@ def _apply(
 ) -> dict[str, NDArray[Any]]:
     flat = function(read(*dependencies), number)
     return {
-        name: np.asarray(flat[name], output.dtype).reshape(shape + _tail(output))
-        for name, output in outputs.items()
+        name: np.asarray(flat[name], output.dtype).reshape(shape + _tail(output)) for name, output in outputs.items()
     }

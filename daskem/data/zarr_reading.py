@@ -125,9 +125,7 @@ class _WatchedStore(WrapperStore[Store]):
         self.not_found: set[str] = set()
         self.failures: list[Exception] = []
 
-    async def get(
-        self, key: str, prototype: BufferPrototype, byte_range: ByteRequest | None = None
-    ) -> Buffer | None:
+    async def get(self, key: str, prototype: BufferPrototype, byte_range: ByteRequest | None = None) -> Buffer | None:
         self.found.add(key)
         try:
             value = await super().get(key, prototype, byte_range)

@@ -29,11 +29,7 @@ class ZarrSource(Source):
             raise ValueError(f"{title} was resized after it was opened. Open it again.")
         self._packing = packing_of(array)
         # Format 2 may leave the fill value open, and then zarr reads zeros.
-        fill = (
-            np.zeros(1, array.dtype)
-            if array.fill_value is None
-            else np.full(1, array.fill_value, array.dtype)
-        )
+        fill = np.zeros(1, array.dtype) if array.fill_value is None else np.full(1, array.fill_value, array.dtype)
         fill = decode(fill, self._packing)
         self.shape, self.dtype, self.chunks, self.shards = array.shape, fill.dtype, array.chunks, array.shards
         self.in_memory = isinstance(store, MemoryStore)  # No other process can see it.
@@ -101,9 +97,7 @@ def _open_node(source: Any, inner: str, storage_options: Mapping[str, Any] | Non
         return zarr.open_array(store, mode="r", path=inner, storage_options=options)
     except (FileNotFoundError, ValueError):
         try:
-            return zarr.open_group(
-                store, mode="r", path=inner, storage_options=options, use_consolidated=False
-            )
+            return zarr.open_group(store, mode="r", path=inner, storage_options=options, use_consolidated=False)
         except FileNotFoundError:
             where = f"{source}/{inner}".rstrip("/")
             raise FileNotFoundError(f"There is no zarr array or group at {where}. Check the path.") from None
@@ -120,9 +114,7 @@ def stored_keys(store: Store, path: str) -> set[str]:
     if isinstance(store, LocalStore):  # Many times quicker than the store's own listing.
         start = len(os.path.join(store.root, ""))  # noqa: PTH118
         walk = os.walk(store.root / path, followlinks=True)
-        return {
-            f"{folder}/{name}"[start:].replace(os.sep, "/") for folder, _, names in walk for name in names
-        }
+        return {f"{folder}/{name}"[start:].replace(os.sep, "/") for folder, _, names in walk for name in names}
 
     async def collect() -> set[str]:
         return {key async for key in store.list_prefix(path)}

@@ -116,9 +116,7 @@ class Accelerated(Rule):
                 if (candidate := self._parameters(params, trial, frame)) is not None:
                     memory = Memory(frame, trial, point, secants, False, 0, reach, gain)
                     return Run(candidate, scored, remaining=remaining, memory=memory)
-        memory = Memory(
-            frame, flatten(statistics, frame), point, () if is_extrapolated else secants, predicted=gain
-        )
+        memory = Memory(frame, flatten(statistics, frame), point, () if is_extrapolated else secants, predicted=gain)
         return Run(plain, scored, remaining=remaining, memory=memory)
 
     def estimate_remaining(self, run: Run, scored: Scored, predicted: float) -> float:
@@ -132,9 +130,7 @@ class Accelerated(Rule):
         if memory.point is not None and memory.n_rejected == 0:
             trial = memory.point.position + 0.3 * (memory.trial - memory.point.position)
             if (candidate := self._parameters(best.params, trial, memory.frame)) is not None:
-                return run.replace(
-                    candidate=candidate, memory=memory.replace(trial=trial, n_rejected=1, reach=1.0)
-                )
+                return run.replace(candidate=candidate, memory=memory.replace(trial=trial, n_rejected=1, reach=1.0))
         statistics = best.evaluation.statistics
         fresh = Memory(statistics, flatten(statistics, statistics))
         return run.replace(candidate=self.model.m_step(best.params, statistics), memory=fresh)

@@ -102,9 +102,7 @@ class Corrected(Rule):
         trust: Trust = run.memory or self._first_trust()
         worst = scored.evaluation.worst
         if worst is not None and len(worst.rows):
-            trust = trust.replace(
-                worst=worst.rows, replaced=worst.stand_ins(self.sample, self.model, scored.params)
-            )
+            trust = trust.replace(worst=worst.rows, replaced=worst.stand_ins(self.sample, self.model, scored.params))
             if self.reconsider and (leap := self.reconsider(scored.params, worst)) is not None:
                 return Run(leap, scored, memory=trust.replace(is_leap=True))
 

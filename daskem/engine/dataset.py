@@ -24,9 +24,7 @@ _SAMPLE_ROWS, _SAMPLE_VALUES, _MAX_SAMPLE_VALUES = 2**18, 2**21, 2**24
 
 def sample_capacity(footprint: Footprint, n_features: int) -> int:
     usual = min(_SAMPLE_ROWS, _SAMPLE_VALUES // n_features)
-    return max(
-        usual, min(footprint.sample_rows, _MAX_SAMPLE_VALUES // n_features), 4 * footprint.n_components
-    )
+    return max(usual, min(footprint.sample_rows, _MAX_SAMPLE_VALUES // n_features), 4 * footprint.n_components)
 
 
 @cache
@@ -149,9 +147,7 @@ def sampling_of(passes: Passes, seed: int, capacity: int) -> Sampling:
 def survey_of(sample: Sample, feature_names: tuple[str, ...] | None) -> Survey:
     if np.isnan(sample.low).any():
         columns = name_columns(np.flatnonzero(np.isnan(sample.low)), feature_names)
-        raise ValueError(
-            f"No row has a value in {columns}. Pick the other features with daskem.open(..., variables=)."
-        )
+        raise ValueError(f"No row has a value in {columns}. Pick the other features with daskem.open(..., variables=).")
     return Survey(sample.block(), sample.low, sample.high, sample.n_rows, feature_names)
 
 

@@ -44,9 +44,7 @@ class WorstRows(Record):
         return Block.joined([sample[~self.stand_ins(sample, model, params)], self.rows])
 
     def joined(self, later: "WorstRows") -> "WorstRows":
-        return WorstRows(
-            Block.joined([self.rows, later.rows]), np.append(self.scores, later.scores)
-        ).trimmed()
+        return WorstRows(Block.joined([self.rows, later.rows]), np.append(self.scores, later.scores)).trimmed()
 
 
 class Evaluation(Record):
@@ -98,9 +96,7 @@ class _EStep(Job[list[Evaluation]]):
                     worst = WorstRows(part.block[below], scores[below]).trimmed()
             n_masked = part.n_read - part.n_rows
             results.append(
-                Evaluation(
-                    statistics, float(log_likelihood), part.weight, part.n_rows, n_masked, worst, sample
-                )
+                Evaluation(statistics, float(log_likelihood), part.weight, part.n_rows, n_masked, worst, sample)
             )
         return results
 
@@ -113,9 +109,7 @@ def _summaries(requests: Sequence[tuple[SequenceModel, Tree]], part: Screened) -
     return [model.summarize(params, part.block) for model, params in requests]
 
 
-def find_contexts(
-    passes: Passes, requests: Sequence[tuple[SequenceModel, Tree]], footprint: Footprint
-) -> Any:
+def find_contexts(passes: Passes, requests: Sequence[tuple[SequenceModel, Tree]], footprint: Footprint) -> Any:
     """For each request and part, what the part must know of the others. None where that is nothing."""
     if not passes.splits_sequences(footprint):
         return None
@@ -126,13 +120,9 @@ def find_contexts(
     ]
 
 
-def evaluate(
-    passes: Passes, requests: Sequence[Request], sampling: Sampling | None = None
-) -> list[Evaluation]:
+def evaluate(passes: Passes, requests: Sequence[Request], sampling: Sampling | None = None) -> list[Evaluation]:
     footprints = [request.model.footprint(passes.n_features) for request in requests]
-    footprint = Footprint(
-        sum(each.operations for each in footprints), sum(each.n_sums for each in footprints)
-    )
+    footprint = Footprint(sum(each.operations for each in footprints), sum(each.n_sums for each in footprints))
     sequential = [(model, params) for model, params, _ in requests if isinstance(model, SequenceModel)]
     contexts = find_contexts(passes, sequential, footprint) if sequential else None
     return passes.run(_EStep(requests, contexts, sampling, footprint))

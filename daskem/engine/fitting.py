@@ -100,9 +100,7 @@ class Fit:
 class Fitting:
     """Problems on one dataset, with a run for each start of each."""
 
-    def __init__(
-        self, problems: Sequence[Problem], data: Dataset, seed: int, checkpoint: Checkpoint | None
-    ) -> None:
+    def __init__(self, problems: Sequence[Problem], data: Dataset, seed: int, checkpoint: Checkpoint | None) -> None:
         n_features = data.rows.n_features
         footprints = [problem.model.footprint(n_features) for problem in problems]
         refuse_if_too_large(footprints, n_features)
@@ -116,10 +114,7 @@ class Fitting:
         self.rules = [self._rule(owner) for owner in self.owners]
         self.runs = runs or [Run(self._start(number)) for number in range(len(self.owners))]
         for number, run in enumerate(runs):
-            if (
-                run.stop_reason in ("callback", "max_iter")
-                and len(run.history) <= self.rules[number].stopping.max_iter
-            ):
+            if run.stop_reason in ("callback", "max_iter") and len(run.history) <= self.rules[number].stopping.max_iter:
                 self.runs[number] = run.replace(stop_reason=None)
 
     def sample(self) -> Sample:
@@ -195,9 +190,7 @@ class Fitting:
                 leader.remaining,
             )
             if callback and callback(
-                Progress(
-                    iteration, self.data.n_reads, leader.history[-1], leader.remaining, leader.accepted.params
-                )
+                Progress(iteration, self.data.n_reads, leader.history[-1], leader.remaining, leader.accepted.params)
             ):
                 for owner in range(len(self.problems)):
                     self.stop(owner, "callback")

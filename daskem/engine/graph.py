@@ -32,9 +32,7 @@ def _read(read: Callable[..., Chunk], inputs: Sequence[Any]) -> Chunk:
     return read(*inputs)
 
 
-def _work(
-    shared: tuple[Job[Result], Screen], place: Place, read: Callable[..., Chunk], *inputs: Any
-) -> Result:
+def _work(shared: tuple[Job[Result], Screen], place: Place, read: Callable[..., Chunk], *inputs: Any) -> Result:
     job, screen = shared
     return apply(job, screen(_read(read, inputs), place), screen)
 

@@ -27,9 +27,7 @@ class ByGroup(Job[dict[Any, Evaluation]]):
         for label, rows in zip(labels.tolist(), in_groups, strict=False):
             block = part.block[rows]
             statistics, log_likelihood = self.request.model.e_step(self.request.params, block)
-            results[label] = Evaluation(
-                statistics, float(log_likelihood), float(block.weights.sum()), len(block), 0
-            )
+            results[label] = Evaluation(statistics, float(log_likelihood), float(block.weights.sum()), len(block), 0)
         return results
 
     @staticmethod

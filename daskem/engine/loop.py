@@ -85,19 +85,14 @@ class Rule(ABC):
             )
         after = self.advance(run, Scored(run.candidate, objective, evaluation))
         history = (*run.history, after.accepted.objective)
-        return after.replace(
-            history=history, stop_reason=after.stop_reason or self._reason_to_stop(run, after)
-        )
+        return after.replace(history=history, stop_reason=after.stop_reason or self._reason_to_stop(run, after))
 
     def _reason_to_stop(self, before: Run, after: Run) -> str | None:
         tol, param_tol = self.stopping.tol, self.stopping.param_tol
         if before.best is not None and after.best is not before.best:
             if after.remaining < tol:
                 return "tol"
-            if (
-                param_tol is not None
-                and largest_change(before.best.params, after.accepted.params) < param_tol
-            ):
+            if param_tol is not None and largest_change(before.best.params, after.accepted.params) < param_tol:
                 return "param_tol"
         return "max_iter" if len(before.history) >= self.stopping.max_iter else None
 
@@ -114,9 +109,7 @@ def largest_change(before: Tree, after: Tree) -> float:
     for old, new in zip(leaves(before), leaves(after), strict=True):
         finite = np.isfinite(old) & np.isfinite(new)
         if size := np.abs(new).max(where=finite, initial=0):
-            changes.append(
-                np.abs(np.subtract(new, old, where=finite, out=np.zeros(np.shape(new)))).max() / size
-            )
+            changes.append(np.abs(np.subtract(new, old, where=finite, out=np.zeros(np.shape(new)))).max() / size)
     return max(changes)
 
 

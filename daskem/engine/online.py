@@ -52,19 +52,13 @@ class Stepwise(Rule):
         return super().request(run)
 
     def _prepare(self, reservoir: Reservoir | None) -> None:
-        if (
-            reservoir is not None
-            and (sample := reservoir.surveyed) is not None
-            and sample is not self._surveyed
-        ):
+        if reservoir is not None and (sample := reservoir.surveyed) is not None and sample is not self._surveyed:
             self.model, self._surveyed = self.model.prepared(lambda: survey_of(sample, None)), sample
 
     def step(self, run: Run, evaluation: Evaluation) -> Run:
         if evaluation.statistics is None and run.best is not None:  # a batch without rows
             totals = run.best.evaluation.joined(evaluation.replace(sample=None))
-            return run.replace(
-                best=run.best.replace(evaluation=totals), history=(*run.history, run.best.objective)
-            )
+            return run.replace(best=run.best.replace(evaluation=totals), history=(*run.history, run.best.objective))
         return super().step(run, evaluation)
 
     def advance(self, run: Run, scored: Scored) -> Run:
@@ -124,9 +118,7 @@ class Stepwise(Rule):
             return run
         if run.memory.n_reviewed < run.accepted.evaluation.n_rows:
             run = self._reviewed(run)
-        (on_sample,) = evaluate(
-            BlockPasses(run.memory.joined().block()), [Request(self.model, run.candidate)]
-        )
+        (on_sample,) = evaluate(BlockPasses(run.memory.joined().block()), [Request(self.model, run.candidate)])
         totals = run.accepted.evaluation.replace(log_likelihood=on_sample.log_likelihood)
         objective = (totals.log_likelihood + self.model.log_prior(run.candidate)) / totals.weight
         best = Scored(run.candidate, objective, totals)

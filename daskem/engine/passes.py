@@ -53,9 +53,7 @@ def apply(job: Callable[[Screened], Result], part: Screened, screen: Screen) -> 
     try:
         return job(part)
     except OutsideSupport as error:
-        raise ValueError(
-            f"The data in {name_columns(error.column, screen.feature_names)} {error.problem}"
-        ) from None
+        raise ValueError(f"The data in {name_columns(error.column, screen.feature_names)} {error.problem}") from None
 
 
 class Passes(ABC):
@@ -101,9 +99,7 @@ class _ThreadPasses(Passes):
         starts = self._starts(job.footprint)
 
         def work(start: int) -> Result:
-            return apply(
-                job, self._slice(start // starts.step, slice(start, start + starts.step)), self.screen
-            )
+            return apply(job, self._slice(start // starts.step, slice(start, start + starts.step)), self.screen)
 
         return reduce(job.merge, map_in_threads(work, starts))
 

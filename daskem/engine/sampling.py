@@ -88,9 +88,7 @@ class Sample(Record):
         weights = rows.weights / np.minimum(thresholds, 1)
         resumes = (np.diff(numbers, prepend=-2) != 1) & (rows.breaks == CONTINUES)
         weights *= self.weight / weights.sum(where=True if rows.observed is None else rows.observed)
-        return rows.replace(
-            stored_weights=weights, breaks=np.where(resumes, RESUMES, rows.breaks).astype(np.uint8)
-        )
+        return rows.replace(stored_weights=weights, breaks=np.where(resumes, RESUMES, rows.breaks).astype(np.uint8))
 
 
 @dataclass(frozen=True)

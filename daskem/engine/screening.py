@@ -56,9 +56,7 @@ class Screened:
     @cached_property
     def weight(self) -> float:
         weights, observed = self.block.stored_weights, self.block.observed
-        return float(
-            self.n_rows if weights is None else weights.sum(where=True if observed is None else observed)
-        )
+        return float(self.n_rows if weights is None else weights.sum(where=True if observed is None else observed))
 
 
 @dataclass(frozen=True)
@@ -69,9 +67,7 @@ class Holdout:
 
     def includes(self, row_numbers: Array, in_sequence: bool) -> Array:
         # A lone step is all but known from its neighbours, so sequences are held out in stretches.
-        result: Array = (
-            uniforms(row_numbers // 32 if in_sequence else row_numbers, 0) <= 0.2
-        ) == self.is_held_out
+        result: Array = (uniforms(row_numbers // 32 if in_sequence else row_numbers, 0) <= 0.2) == self.is_held_out
         return result
 
 
@@ -137,9 +133,7 @@ class Screen:
         """Each row's break and weight."""
         assert self.sequence_starts is not None and place.first_row is not None
         if chunk.weights is not None:
-            raise ValueError(
-                "The steps of a sequence cannot be weighted. Give sample_weight for each sequence."
-            )
+            raise ValueError("The steps of a sequence cannot be weighted. Give sample_weight for each sequence.")
         n_rows, starts = len(chunk.values), self.sequence_starts - place.first_row
         breaks = np.full(n_rows, CONTINUES, np.uint8)
         breaks[starts[(starts >= 0) & (starts < n_rows)]] = STARTS

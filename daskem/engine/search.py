@@ -106,9 +106,7 @@ class Search:
         if not trials:
             assert failure is not None
             raise failure
-        distinct = [
-            b for a, b in zip([None, *trials], trials, strict=False) if a is None or a.merit - b.merit > _SAME
-        ]
+        distinct = [b for a, b in zip([None, *trials], trials, strict=False) if a is None or a.merit - b.merit > _SAME]
         finalists = distinct[: 1 + len(trials) // 4]
         first, *others = (self.attempt(trial.params, 40) for trial in finalists)
         # Clusters that three starts find are not given up for a contrived fit whose lead is within chance.

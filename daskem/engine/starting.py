@@ -53,8 +53,7 @@ class Starter:
 
     def search(self, n_searches: int) -> Tree:
         searches = (
-            Search(self.model, self.small, self.sample.n_rows, self._rng(n), self.unseen)
-            for n in range(n_searches)
+            Search(self.model, self.small, self.sample.n_rows, self._rng(n), self.unseen) for n in range(n_searches)
         )
         params = max((search.find() for search in searches), key=lambda trial: trial.merit).params
         if self.large is None or len(self.large) < 1.5 * len(self.small):

@@ -21,9 +21,7 @@ _N_BATCHES = 32
 class Stream(Dataset):
     """A dataset's parts in shuffled batches, or else `rows` and then each of `later` as one batch."""
 
-    def __init__(
-        self, rows: Rows, screen: Screen, resources: ExitStack, later: Iterable[Rows] | None = None
-    ) -> None:
+    def __init__(self, rows: Rows, screen: Screen, resources: ExitStack, later: Iterable[Rows] | None = None) -> None:
         super().__init__(rows, screen, resources)
         self._later = later
         self._batches: Iterator[Passes] = iter(())
@@ -40,9 +38,7 @@ class Stream(Dataset):
             whole = self.rows.whole()
             n_batches = min(max(len(whole.values) // 2048, 1), _N_BATCHES)
             for offset in rng.permutation(n_batches):  # interleaved, so that sorted rows do no harm
-                arrays = (
-                    None if array is None else array[offset::n_batches] for array in vars(whole).values()
-                )
+                arrays = (None if array is None else array[offset::n_batches] for array in vars(whole).values())
                 yield ArrayPasses(Chunk(*arrays), self.screen)
         else:
             order = rng.permutation(len(self.rows.parts))

@@ -132,9 +132,7 @@ class Estimator(BaseEstimator, ABC):  # type: ignore[misc]
         """Columns that describe the components, for display."""
         return {}
 
-    def _posed(
-        self, n_features: int, start: Start | None, max_iter: int, learning_decay: float = 1.0
-    ) -> Problem:
+    def _posed(self, n_features: int, start: Start | None, max_iter: int, learning_decay: float = 1.0) -> Problem:
         stopping = Stopping(self.tol, self.param_tol, max_iter)
         return Problem(self._model(n_features), self.algorithm, stopping, self.n_init, start, learning_decay)
 
@@ -146,9 +144,7 @@ class Estimator(BaseEstimator, ABC):  # type: ignore[misc]
 
     def _settings(self) -> dict[str, Any]:
         """The settings as plain values."""
-        settings = {
-            name: value for name, value in self.get_params(deep=False).items() if name not in self._not_saved
-        }
+        settings = {name: value for name, value in self.get_params(deep=False).items() if name not in self._not_saved}
         return {name: _plain(value) for name, value in settings.items()}
 
     def _identity(self) -> dict[str, Any]:
@@ -162,9 +158,7 @@ class Estimator(BaseEstimator, ABC):  # type: ignore[misc]
 
     def _report(self, progress: Progress) -> Any:
         if self.verbose and progress.iteration % getattr(self, "verbose_interval", 1) == 0:
-            print(
-                f"Iteration {progress.iteration}: objective {progress.objective:.9g}, {progress.n_passes} passes"
-            )
+            print(f"Iteration {progress.iteration}: objective {progress.objective:.9g}, {progress.n_passes} passes")
         return self.callback and self.callback(progress)
 
     def _fit_on(self, dataset: Dataset, quietly: bool = False) -> None:
@@ -174,7 +168,7 @@ class Estimator(BaseEstimator, ABC):  # type: ignore[misc]
 
     def _adopt(self, fit: Fit, rows: Rows, quietly: bool = False) -> None:
         self.n_features_in_ = rows.n_features
-        vars(self).pop("feature_names_in_", None)
+        self.__dict__.pop("feature_names_in_", None)
         if rows.feature_names is not None:
             self.feature_names_in_ = np.array(rows.feature_names, object)
         self.converged_, self.stop_reason_ = fit.converged, fit.stop_reason
@@ -187,9 +181,7 @@ class Estimator(BaseEstimator, ABC):  # type: ignore[misc]
 
     def _warn_about(self, fit: Fit) -> None:
         if fit.stop_reason in _NOT_CONVERGED and fit.n_iter:
-            warnings.warn(
-                f"The fit did not converge: {_NOT_CONVERGED[fit.stop_reason]}.", ConvergenceWarning, 5
-            )
+            warnings.warn(f"The fit did not converge: {_NOT_CONVERGED[fit.stop_reason]}.", ConvergenceWarning, 5)
         for message in self._degeneracies(fit):
             warnings.warn(message, DegenerateFitWarning, 5)
 
@@ -221,9 +213,7 @@ class Estimator(BaseEstimator, ABC):  # type: ignore[misc]
 
     def _open(self, X: Any, sample_weight: Any = None) -> Rows:
         """Data for the fitted model, with columns matched by name where both have names."""
-        return matched(
-            data.open(X, weights=sample_weight), self._n_features(), self._names, type(self).__name__
-        )
+        return matched(data.open(X, weights=sample_weight), self._n_features(), self._names, type(self).__name__)
 
     @contextmanager
     def _dataset(self, rows: Rows, screen: Screen | None = None) -> Iterator[Dataset]:
@@ -236,7 +226,7 @@ class Estimator(BaseEstimator, ABC):  # type: ignore[misc]
         return state | ({"feature_names_in_": self._names} if self._names else {})
 
     def _restore(self, state: dict[str, Any]) -> Self:
-        vars(self).update(state)
+        self.__dict__.update(state)
         if "feature_names_in_" in state:
             self.feature_names_in_ = np.array(state["feature_names_in_"], object)
         self._check_state()
@@ -296,9 +286,7 @@ def matched(rows: Rows, n_features: int, names: Sequence[str] | None, reader: st
     if names is not None and rows.feature_names is not None:
         rows = rows.with_features(names)
     if rows.n_features != n_features:
-        raise ValueError(
-            f"X has {rows.n_features} features, but {reader} is expecting {n_features} features as input."
-        )
+        raise ValueError(f"X has {rows.n_features} features, but {reader} is expecting {n_features} features as input.")
     return rows
 
 

@@ -52,9 +52,7 @@ class BayesianGaussianMixture(EllipticalMixture):
         return self._gaussian()
 
     def _model(self, n_features: int) -> VariationalMixture:
-        return VariationalMixture(
-            self._gaussian(), self.n_components, self.init_params, prior=self._prior(n_features)
-        )
+        return VariationalMixture(self._gaussian(), self.n_components, self.init_params, prior=self._prior(n_features))
 
     def _fitted_model(self) -> Any:
         return replace(super()._fitted_model(), prior=self.prior_)
@@ -72,9 +70,7 @@ class BayesianGaussianMixture(EllipticalMixture):
             covariance = checked_covariances(given, "covariance_prior", structure, 1, n_features)
         is_process = self.weight_concentration_prior_type == "dirichlet_process"
         concentration = self.weight_concentration_prior or 1 / self.n_components
-        return VariationalPrior(
-            is_process, concentration, self.mean_precision_prior or 1.0, mean, dof, covariance
-        )
+        return VariationalPrior(is_process, concentration, self.mean_precision_prior or 1.0, mean, dof, covariance)
 
     def _publish(self, fit: Fit) -> None:
         super()._publish(fit)
@@ -87,9 +83,7 @@ class BayesianGaussianMixture(EllipticalMixture):
             prior.mean_precision,
         )
         self.mean_prior_, self.degrees_of_freedom_prior_ = prior.mean, prior.dof
-        self.covariance_prior_ = (
-            prior.covariance.item() if self.covariance_type == "spherical" else prior.covariance[0]
-        )
+        self.covariance_prior_ = prior.covariance.item() if self.covariance_type == "spherical" else prior.covariance[0]
 
     def _publish_components(self, components: Gaussians, family: Gaussian) -> None:
         self._publish_gaussians(components, family.floors)

@@ -18,9 +18,7 @@ from daskem.records import Tree
 def _describe(definition: Model | Family) -> str:
     """What stands for code in a file: enough to tell one configuration from another."""
     plain = bool | int | float | str | None
-    settings = ", ".join(
-        f"{name}={value!r}" for name, value in vars(definition).items() if isinstance(value, plain)
-    )
+    settings = ", ".join(f"{name}={value!r}" for name, value in vars(definition).items() if isinstance(value, plain))
     return f"{type(definition).__qualname__}({settings})"
 
 

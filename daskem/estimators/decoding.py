@@ -34,9 +34,7 @@ class _PartDecoder:
     def path(self, part: Screened) -> tuple[Array, float]:
         context = self.for_path[part.place.part] if self.for_path else None
         path, log_probability = self.model.inference(self.params).best_path(part.block, context)
-        return path if part.block.observed is None else np.where(
-            part.block.observed, path, -1
-        ), log_probability
+        return path if part.block.observed is None else np.where(part.block.observed, path, -1), log_probability
 
     def _smoothed(self, part: Screened, smooth: bool) -> Any:
         context = self.for_sums[part.place.part] if self.for_sums else None
@@ -65,11 +63,7 @@ class _PartDecoder:
         return {"label": labels, "confidence": confidences, "probability": probabilities}
 
     def path_score(self, by_viterbi: bool, part: Screened) -> float:
-        return (
-            self.path(part)[1]
-            if by_viterbi
-            else np.nansum(self.results(["confidence"], False, part)["confidence"])
-        )
+        return self.path(part)[1] if by_viterbi else np.nansum(self.results(["confidence"], False, part)["confidence"])
 
     def run_starts(self, part: Screened) -> tuple[Array, Array, int]:
         """Where runs begin among all rows, their states, and the part's length."""
@@ -101,13 +95,9 @@ class Decoder:
         contexts = find_contexts(self.passes, requests, Listing.footprint)
         return _PartDecoder(self.model, self.params, **dict(zip(kinds, contexts or (), strict=False)))
 
-    def _mapped(
-        self, decoder: _PartDecoder, outputs: Mapping[str, Output], by_viterbi: bool
-    ) -> dict[str, Any]:
+    def _mapped(self, decoder: _PartDecoder, outputs: Mapping[str, Output], by_viterbi: bool) -> dict[str, Any]:
         function = partial(decoder.results, tuple(outputs), by_viterbi)
-        return self.dataset.rows.map(
-            partial(_on_chunk, function, self.dataset.screen, self.dataset.places), outputs
-        )
+        return self.dataset.rows.map(partial(_on_chunk, function, self.dataset.screen, self.dataset.places), outputs)
 
     def results(self, outputs: Mapping[str, Output], by_viterbi: bool) -> dict[str, Any]:
         decoder = self._prepared(sums=not by_viterbi or list(outputs) != ["label"], path=by_viterbi)
@@ -115,9 +105,7 @@ class Decoder:
 
     def totals(self) -> tuple[float, int, int]:
         """The log-likelihood, the rows that were used, and those that were read."""
-        log_likelihood, n_rows, n_read = np.sum(
-            self.passes.run(Listing(self._prepared(True, False).totals)), axis=0
-        )
+        log_likelihood, n_rows, n_read = np.sum(self.passes.run(Listing(self._prepared(True, False).totals)), axis=0)
         return float(log_likelihood), int(n_rows), int(n_read)
 
     def decode(self, by_viterbi: bool) -> tuple[float, Any]:
@@ -126,9 +114,7 @@ class Decoder:
         return score, self._mapped(decoder, outputs_for(["label"], self.model.n_states), by_viterbi)["label"]
 
     def segments(self) -> Array:
-        begins, states, lengths = zip(
-            *self.passes.run(Listing(self._prepared(False, True).run_starts)), strict=True
-        )
+        begins, states, lengths = zip(*self.passes.run(Listing(self._prepared(False, True).run_starts)), strict=True)
         begin, state, firsts = (
             np.concatenate(begins),
             np.concatenate(states),

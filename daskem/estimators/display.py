@@ -14,9 +14,7 @@ _MAX_ROWS, _MAX_FEATURES = 40, 6
 def by_feature(title: str, values: Array, names: Sequence[str] | None) -> dict[str, Array]:
     """A column for each of the first few features of a (components, features) array."""
     labels = names or [str(j) for j in range(values.shape[1])]
-    columns = {
-        f"{title} {label}": column for label, column in zip(labels[:_MAX_FEATURES], values.T, strict=False)
-    }
+    columns = {f"{title} {label}": column for label, column in zip(labels[:_MAX_FEATURES], values.T, strict=False)}
     if len(labels) > _MAX_FEATURES:
         columns[f"{title}: {len(labels) - _MAX_FEATURES} more"] = np.full(len(values), "…")
     return columns

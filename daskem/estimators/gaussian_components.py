@@ -18,9 +18,7 @@ from daskem.families.moments import Gaussians
 from daskem.records import Array
 
 
-def checked_covariances(
-    value: Any, name: str, structure: Structure, n_components: int, n_features: int
-) -> Array:
+def checked_covariances(value: Any, name: str, structure: Structure, n_components: int, n_features: int) -> Array:
     """Covariances or precisions in scikit-learn's shape, checked and in ours."""
     array = checked_array(value, name, structure.public_shape(n_components, n_features))
     array = array.reshape(structure.shape(n_components, n_features))
@@ -97,9 +95,7 @@ class EllipticalMixture(MixtureEstimator):
 
     def _n_features(self) -> int:
         # As with scikit-learn, a model can be made by setting its attributes.
-        return (
-            int(np.shape(self.means_)[1]) if hasattr(self, "precisions_cholesky_") else super()._n_features()
-        )
+        return int(np.shape(self.means_)[1]) if hasattr(self, "precisions_cholesky_") else super()._n_features()
 
     def _check_state(self) -> None:
         super()._check_state()
@@ -119,11 +115,7 @@ class EllipticalMixture(MixtureEstimator):
         return np.broadcast_to(matrices, (len(self.means_), n_features, n_features)).copy()
 
     def _table(self) -> dict[str, Array]:
-        variances = np.broadcast_to(
-            self._structure.variances(self._gaussians().covariances), self.means_.shape
-        )
+        variances = np.broadcast_to(self._structure.variances(self._gaussians().covariances), self.means_.shape)
         means = display.by_feature("mean", self.means_, self._names)
-        spreads = (
-            display.by_feature("sd", np.sqrt(variances), self._names) if self.means_.shape[1] <= 4 else {}
-        )
+        spreads = display.by_feature("sd", np.sqrt(variances), self._names) if self.means_.shape[1] <= 4 else {}
         return super()._table() | means | spreads

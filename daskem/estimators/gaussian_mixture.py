@@ -71,11 +71,7 @@ class GaussianMixture(EllipticalMixture):
 
     def _prior(self, n_features: int) -> Prior | None:
         prior = Prior() if self.prior == "weak" else self.prior
-        return (
-            prior.checked(self._structure, self.n_components, n_features)
-            if isinstance(prior, Prior)
-            else None
-        )
+        return prior.checked(self._structure, self.n_components, n_features) if isinstance(prior, Prior) else None
 
     def _family(self, n_features: int) -> Gaussian:
         return replace(self._gaussian(), frozen=_as_set(self.frozen), prior=self._prior(n_features))
@@ -99,9 +95,7 @@ class GaussianMixture(EllipticalMixture):
     def _start(self, n_features: int) -> Start | None:
         for part in _as_set(self.frozen):
             if getattr(self, _PARTS[part]) is None:
-                raise ValueError(
-                    f"To freeze the {part}, give {_PARTS[part]}, or use warm_start on a fitted model."
-                )
+                raise ValueError(f"To freeze the {part}, give {_PARTS[part]}, or use warm_start on a fitted model.")
         sizes, weights, means, covariances = (self.n_components, n_features), None, None, None
         if self.weights_init is not None:
             weights = checked_probabilities(self.weights_init, "weights_init", sizes[:1])
@@ -114,9 +108,7 @@ class GaussianMixture(EllipticalMixture):
             return None
         return partial(complete_start, weights, means, covariances)
 
-    def adapt(
-        self, X: Any, relevance: float = 16.0, update: Collection[str] = ("means",), max_iter: int = 1
-    ) -> Self:
+    def adapt(self, X: Any, relevance: float = 16.0, update: Collection[str] = ("means",), max_iter: int = 1) -> Self:
         """A new mixture that moves from this one towards the data, as in speaker recognition.
 
         Parameters
@@ -165,9 +157,7 @@ class GaussianMixture(EllipticalMixture):
         n_features, names = self._n_features(), self._names
         positions = {key: j for j in range(n_features) for key in ([j, names[j]] if names else [j])}
         if unknown := [key for key in given if key not in positions]:
-            raise ValueError(
-                f"There are no features {unknown}. The model has {list(names or range(n_features))}."
-            )
+            raise ValueError(f"There are no features {unknown}. The model has {list(names or range(n_features))}.")
         known = [positions[key] for key in given]
         if len(set(known)) < len(known) or len(known) == n_features:
             raise ValueError("Give each feature at most once, and leave at least one free.")
@@ -200,9 +190,7 @@ def complete_start(
         else:
             labels = nearest_centre(without_holes(rows.values), means)
             # Two rows' worth of all the data gives a mean that has no rows near it something to start from.
-            shares = np.eye(len(means))[labels] + 2 / len(rows) * (
-                np.bincount(labels, minlength=len(means)) < 2
-            )
+            shares = np.eye(len(means))[labels] + 2 / len(rows) * (np.bincount(labels, minlength=len(means)) < 2)
             guess = model.from_responsibilities(rows, shares)
         weights = guess.weights if weights is None else weights
         means = guess.components.means if means is None else means

@@ -142,9 +142,7 @@ class HMMEstimator(Estimator, Classifier):
         given = {name: self._chain(name[0]) for name in ("startprob", "transmat") if name[0] in kept}
         if letters := kept & self._emission_attributes.keys():
             if (width := self._emission_width()) != n_features:
-                raise ValueError(
-                    f"X has {n_features} features, but the attributes that were set have {width}."
-                )
+                raise ValueError(f"X has {n_features} features, but the attributes that were set have {width}.")
             given["emissions"] = self._given_emissions(letters)
         is_complete = len(kept) == 2 + len(self._emission_attributes)
         problem = self._posed(
@@ -176,9 +174,7 @@ class HMMEstimator(Estimator, Classifier):
         history = (self.history_[:-1] * self.total_weight_).tolist()
         return SimpleNamespace(converged=self.converged_, iter=self.n_iter_, history=history)
 
-    def _training_data(
-        self, X: Any, sample_weight: Any = None, lengths: Any = None
-    ) -> AbstractContextManager[Dataset]:
+    def _training_data(self, X: Any, sample_weight: Any = None, lengths: Any = None) -> AbstractContextManager[Dataset]:
         check_settings(self)
         rows, lengths = open_sequences(X, lengths)
         return sequence_dataset(rows, self._screen(rows), lengths, sample_weight)
@@ -224,9 +220,7 @@ class HMMEstimator(Estimator, Classifier):
     def predict(self, X: Any, lengths: Any = None) -> Any:
         """The likeliest path of states, with -1 in gaps. For stored data it costs one read now, and is lazy."""
         with self._decoder(X, lengths) as decoder:
-            return decoder.results(outputs_for(["label"], self.n_components), self.algorithm != "map")[
-                "label"
-            ]
+            return decoder.results(outputs_for(["label"], self.n_components), self.algorithm != "map")["label"]
 
     def predict_proba(self, X: Any, lengths: Any = None) -> Any:
         """Each row's probability of each state, given its whole sequence."""
@@ -259,15 +253,11 @@ class HMMEstimator(Estimator, Classifier):
         with self._decoder(X, lengths) as decoder:
             return decoder.segments()
 
-    def sample(
-        self, n_samples: int = 1, random_state: Any = None, currstate: int | None = None
-    ) -> tuple[Array, Array]:
+    def sample(self, n_samples: int = 1, random_state: Any = None, currstate: int | None = None) -> tuple[Array, Array]:
         """A sequence from the model, and its states. `currstate` is the first of them."""
         rng, params = self._sampler(n_samples, random_state), self._parameters()
         if currstate is not None and currstate not in range(self.n_components):
-            raise ValueError(
-                f"currstate must be a state from 0 to {self.n_components - 1}, not {currstate!r}."
-            )
+            raise ValueError(f"currstate must be a state from 0 to {self.n_components - 1}, not {currstate!r}.")
         first = (
             rng.choice(self.n_components, p=params.startprob / params.startprob.sum())
             if currstate is None

@@ -64,9 +64,7 @@ class GaussianHMM(HMMEstimator):
 
     def _covariances(self) -> Array:
         structure = STRUCTURES[self.covariance_type]
-        return checked_covariances(
-            self.covariances_, "covars_", structure, self.n_components, self._emission_width()
-        )
+        return checked_covariances(self.covariances_, "covars_", structure, self.n_components, self._emission_width())
 
     def _means(self) -> Array:
         return checked_array(self.means_, "means_", (self.n_components, self._emission_width()))
@@ -97,9 +95,7 @@ class GaussianHMM(HMMEstimator):
         return super()._table() | display.by_feature("mean", self._means(), self._names)
 
 
-def _amended(
-    covariance_type: str, means: Array | None, covariances: Array | None, start: Gaussians
-) -> Gaussians:
+def _amended(covariance_type: str, means: Array | None, covariances: Array | None, start: Gaussians) -> Gaussians:
     if covariances is None:
         assert means is not None
         nearest = ((means[:, None] - start.means) ** 2).sum(axis=2).argmin(axis=1)
@@ -119,9 +115,7 @@ class _HMMOfMeans(HMMEstimator):
 
     def _emissions(self) -> Array:
         n_features = self._emission_width()
-        means = checked_array(
-            getattr(self, self._attribute), self._attribute, (self.n_components, n_features)
-        )
+        means = checked_array(getattr(self, self._attribute), self._attribute, (self.n_components, n_features))
         if not 0 <= means.min() <= means.max() <= (highest := self._family(n_features).highest):  # type: ignore[attr-defined]
             raise ValueError(f"{self._attribute} must lie between 0 and {highest:g}.")
         return means

@@ -34,9 +34,7 @@ class Statistics(Record):
 
     @staticmethod
     def of(evaluation: Evaluation) -> "Statistics":
-        return Statistics(
-            evaluation.statistics, evaluation.log_likelihood, evaluation.n_rows, evaluation.weight
-        )
+        return Statistics(evaluation.statistics, evaluation.log_likelihood, evaluation.n_rows, evaluation.weight)
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -75,9 +73,7 @@ class IndependentRowsEstimator(Estimator):
             self._check_state()
         except ValueError as error:
             raise ValueError(f"warm_start needs the settings of the last fit: {error}") from None
-        return self._posed(
-            n_features, partial(given_start, self._parameters()), self.max_iter, self.learning_decay
-        )
+        return self._posed(n_features, partial(given_start, self._parameters()), self.max_iter, self.learning_decay)
 
     def _open_to_fit(self, X: Any, sample_weight: Any = None) -> Rows:
         check_settings(self)
@@ -122,9 +118,7 @@ class IndependentRowsEstimator(Estimator):
         if (first := next(batches, None)) is None:
             raise ValueError(no_rows_message(0))
         rows = self._open_to_fit(first)
-        later = (
-            matched(data.open(batch), rows.n_features, rows.feature_names, "the stream") for batch in batches
-        )
+        later = (matched(data.open(batch), rows.n_features, rows.feature_names, "the stream") for batch in batches)
         with fit_resources() as resources:
             self._fit_on(Stream(rows, self._screen(rows), resources, later))
         return self
@@ -132,11 +126,7 @@ class IndependentRowsEstimator(Estimator):
     def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Update the model with one batch, by stepwise EM. It goes on from any earlier fit."""
         check_settings(self)
-        rows = (
-            self._open(X, sample_weight)
-            if hasattr(self, "converged_")
-            else data.open(X, weights=sample_weight)
-        )
+        rows = self._open(X, sample_weight) if hasattr(self, "converged_") else data.open(X, weights=sample_weight)
         with self._dataset(rows) as dataset:
             rule, run = getattr(self, "_stream", None) or self._begin_stream(dataset)
             request, totals = rule.request(run), run.best and run.best.evaluation
@@ -164,9 +154,7 @@ class IndependentRowsEstimator(Estimator):
             fitting = Fitting([problem], dataset, self._seed(), None)
             return fitting.rules[0], fitting.runs[0]
         params, earlier = self._parameters(), self.statistics_
-        totals = Evaluation(
-            earlier.sums, earlier.log_likelihood, earlier.total_weight, self.n_samples_, self.n_masked_
-        )
+        totals = Evaluation(earlier.sums, earlier.log_likelihood, earlier.total_weight, self.n_samples_, self.n_masked_)
         run = Run(params, Scored(params, self.lower_bound_, totals), tuple(self.history_))
         return Stepwise(self._fitted_model(), self.learning_decay, searches=False), run
 

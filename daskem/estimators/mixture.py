@@ -94,9 +94,7 @@ class MixtureEstimator(IndependentRowsEstimator, Classifier):
                 f"Components {np.flatnonzero(self.collapsed_).tolist()} have collapsed onto single rows or values, "
                 "so the likelihood overstates the fit. Use fewer components, or mask such rows."
             )
-        if (
-            empty := np.flatnonzero(self.weights_ * fit.n_samples < 1e-3).tolist()
-        ) and self._expects_every_component:
+        if (empty := np.flatnonzero(self.weights_ * fit.n_samples < 1e-3).tolist()) and self._expects_every_component:
             yield f"Components {empty} are empty. Use fewer components, or another start."
 
     _expects_every_component: ClassVar = True
@@ -159,9 +157,7 @@ def _score_chunk(
     number: int,
 ) -> Mapping[str, Array]:
     part = screen(chunk, Place(number), weighted=False)
-    scored = apply(
-        lambda part: model.score(params, part.block, [_SCORED_AS[name] for name in wanted]), part, screen
-    )
+    scored = apply(lambda part: model.score(params, part.block, [_SCORED_AS[name] for name in wanted]), part, screen)
     return with_masked_rows({name: scored[_SCORED_AS[name]] for name in wanted}, part.kept)
 
 

@@ -28,9 +28,7 @@ def with_masked_rows(results: Mapping[str, Array], kept: Array | None) -> Mappin
         return results
     filled = {}
     for name, values in results.items():
-        filled[name] = np.full(
-            (len(kept), *values.shape[1:]), -1 if name == "label" else np.nan, values.dtype
-        )
+        filled[name] = np.full((len(kept), *values.shape[1:]), -1 if name == "label" else np.nan, values.dtype)
         filled[name][kept] = values
     return filled
 
@@ -75,9 +73,7 @@ class Classifier:
         rows, options = self._open_for_results(X, **options)
         results = self._results(rows, self._outputs(proba), **options)
         xarray = sys.modules.get("xarray")
-        return (
-            xarray.Dataset(results) if xarray and isinstance(results["label"], xarray.DataArray) else results
-        )
+        return xarray.Dataset(results) if xarray and isinstance(results["label"], xarray.DataArray) else results
 
     def write(
         self,

@@ -98,9 +98,7 @@ def select(
     if not combinations:
         raise ValueError("There are no candidates, because one of the choices is empty.")
     candidates = [_candidate(estimator, settings) for settings in combinations]
-    with candidates[0]._training_data(
-        X, sample_weight, **({} if lengths is None else {"lengths": lengths})
-    ) as dataset:
+    with candidates[0]._training_data(X, sample_weight, **({} if lengths is None else {"lengths": lengths})) as dataset:
         return _Contest(estimator, candidates, combinations, criterion, dataset).decide()
 
 
@@ -168,10 +166,7 @@ class _Contest:
                     fitting.stop(number, "outranked")
 
     def _table(self, fits: Sequence[Fit]) -> dict[str, Array]:
-        table = {
-            name: np.array([settings[name] for settings in self.combinations])
-            for name in self.combinations[0]
-        }
+        table = {name: np.array([settings[name] for settings in self.combinations]) for name in self.combinations[0]}
         table["log_likelihood"] = np.array([fit.log_likelihood / fit.total_weight for fit in fits])
         table["n_parameters"] = np.array([fit.model.n_parameters(fit.params) for fit in fits])
         table |= {name: np.array([self._penalised(fit, name) for fit in fits]) for name in ("aic", "bic")}
@@ -181,9 +176,7 @@ class _Contest:
                 self.dataset.passes.run(Listing(partial(_entropies, pairs))), axis=0
             )
         if self.criterion == "heldout":
-            unseen = self.dataset.restricted(Holdout(True)).evaluate(
-                [Request(fit.model, fit.params) for fit in fits]
-            )
+            unseen = self.dataset.restricted(Holdout(True)).evaluate([Request(fit.model, fit.params) for fit in fits])
             if unseen[0].n_rows == 0:
                 raise ValueError("There are too few rows to hold some out. Use criterion='bic'.")
             table["heldout"] = np.array([-each.log_likelihood / each.weight for each in unseen])
@@ -199,7 +192,5 @@ def _entropies(mixtures: Sequence[tuple[Mixture, Any]], part: Screened) -> Array
     for start in range(0, len(part.block), 8192):
         rows = part.block[start : start + 8192]
         for number, (model, params) in enumerate(mixtures):
-            totals[number] += (
-                rows.weights @ entr(model.score(params, rows, ["probabilities"])["probabilities"])
-            ).sum()
+            totals[number] += (rows.weights @ entr(model.score(params, rows, ["probabilities"])["probabilities"])).sum()
     return totals

@@ -30,9 +30,7 @@ def open_sequences(X: Any, lengths: Any) -> tuple[Rows, Any]:
                 "or give each sequence the shape (steps, 1)."
             )
         if len(shapes := {each.shape[1:] for each in X}) > 1:
-            raise ValueError(
-                f"The sequences must have the same features, but their rows have the shapes {shapes}."
-            )
+            raise ValueError(f"The sequences must have the same features, but their rows have the shapes {shapes}.")
         members, lengths = [data.open(np.concatenate(X))], [len(each) for each in X]
     else:
         members = [data.open(each) for each in X]
@@ -50,9 +48,7 @@ def sequence_dataset(rows: Rows, screen: Screen, lengths: Any, weights: Any = No
     with fit_resources() as resources:
         dataset = Dataset(rows, screen, resources)
         if isinstance(rows, Concatenated):
-            ends = np.cumsum([0, *dataset.part_lengths])[
-                np.cumsum([len(each.parts) for each in rows.members])
-            ]
+            ends = np.cumsum([0, *dataset.part_lengths])[np.cumsum([len(each.parts) for each in rows.members])]
             lengths = np.diff(ends, prepend=0)
         elif lengths is not None:
             lengths = _checked_lengths(lengths, rows.shape[0] if rows.shape else sum(dataset.part_lengths))
@@ -60,9 +56,7 @@ def sequence_dataset(rows: Rows, screen: Screen, lengths: Any, weights: Any = No
         if weights is not None:
             weights = checked_weights(np.asarray(weights))
             if weights.shape != starts.shape:
-                raise ValueError(
-                    f"sample_weight must have one weight for each of the {len(starts)} sequences."
-                )
+                raise ValueError(f"sample_weight must have one weight for each of the {len(starts)} sequences.")
         dataset.screen = replace(screen, sequence_starts=starts, sequence_weights=weights)
         yield dataset
 

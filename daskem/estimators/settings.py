@@ -17,21 +17,15 @@ class Allowed(NamedTuple):
     wording: str
 
     def __or__(self, other: "Allowed") -> "Allowed":
-        return Allowed(
-            lambda value: self.accepts(value) or other.accepts(value), f"{self.wording} or {other.wording}"
-        )
+        return Allowed(lambda value: self.accepts(value) or other.accepts(value), f"{self.wording} or {other.wording}")
 
 
 def integer(least: int) -> Allowed:
-    return Allowed(
-        lambda value: isinstance(value, Integral) and int(value) >= least, f"an integer of at least {least}"
-    )
+    return Allowed(lambda value: isinstance(value, Integral) and int(value) >= least, f"an integer of at least {least}")
 
 
 def number(least: float, most: float = math.inf) -> Allowed:
-    wording = (
-        f"a number of at least {least:g}" if most == math.inf else f"a number from {least:g} to {most:g}"
-    )
+    wording = f"a number of at least {least:g}" if most == math.inf else f"a number from {least:g} to {most:g}"
     return Allowed(lambda value: isinstance(value, Real) and least <= float(value) <= most, wording)
 
 

@@ -44,9 +44,7 @@ class Categorical(DiscreteFamily):
 
     def footprint(self, n_components: int, n_features: int) -> Footprint:
         n_sums = n_components * (sum(self.n_categories) if self.n_categories else 4 * n_features)
-        return (
-            super().footprint(2 * n_components, n_features)._replace(n_sums=n_sums, n_components=n_components)
-        )
+        return super().footprint(2 * n_components, n_features)._replace(n_sums=n_sums, n_components=n_components)
 
     def prepared(self, survey: Callable[[], Survey], n_components: int) -> Self:
         if self.n_categories is not None:
@@ -73,9 +71,7 @@ class Categorical(DiscreteFamily):
             np.zeros((block.n_features, n_rows + 8), np.intp),
             aligned_zeros((n_rows, width), float),
         )
-        return CategoricalPlan(
-            constants, table, self._firsts.copy(), support_of(self._sizes - 1), codes, by_row
-        )
+        return CategoricalPlan(constants, table, self._firsts.copy(), support_of(self._sizes - 1), codes, by_row)
 
     def zero_sums(self, plan: CategoricalPlan) -> CategoricalSums:
         return CategoricalSums(np.zeros(len(plan.constants)), aligned_zeros(plan.table.shape, float))
@@ -87,9 +83,7 @@ class Categorical(DiscreteFamily):
         return np.ones((responsibilities.shape[1], self._sizes.sum()))
 
     def _normalised(self, table: Array, previous: Array | None) -> Array:
-        return proportions(
-            table, np.add.reduceat(table, self._firsts, axis=1).repeat(self._sizes, axis=1), previous
-        )
+        return proportions(table, np.add.reduceat(table, self._firsts, axis=1).repeat(self._sizes, axis=1), previous)
 
     def maximize(self, params: Array | None, statistics: Array, counts: Array) -> Array:
         probabilities = self._normalised(statistics, params)
@@ -107,9 +101,7 @@ class Categorical(DiscreteFamily):
     def coordinates(self, block: Block) -> Array:
         """Indicators of the categories, folded together where there are very many."""
         rows, columns = np.nonzero(~np.isnan(block.values))
-        codes = self._firsts[columns] + np.clip(
-            block.values[rows, columns], 0, self._sizes[columns] - 1
-        ).astype(int)
+        codes = self._firsts[columns] + np.clip(block.values[rows, columns], 0, self._sizes[columns] - 1).astype(int)
         points = np.zeros((len(block), min(self._sizes.sum(), _MAX_COORDINATES)))
         points[rows, codes % _MAX_COORDINATES] = 1
         return points

@@ -70,9 +70,7 @@ class CompiledFamily(Family):
         self.check(plan)
         return self.collect(params, plan, sums), sums.counts, log_likelihood
 
-    def score(
-        self, params: Tree, log_weights: Array, block: Block, wanted: Collection[str]
-    ) -> dict[str, Array]:
+    def score(self, params: Tree, log_weights: Array, block: Block, wanted: Collection[str]) -> dict[str, Array]:
         out = sweeps.RowResults.allocate(len(block), len(log_weights), wanted)
         for dtype in self._precisions(params, block):
             constants = (self.constants(params, dtype) + log_weights).astype(dtype)

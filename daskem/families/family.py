@@ -85,9 +85,7 @@ class Family(ABC):
         assert result is not None
         return result
 
-    def score(
-        self, params: Tree, log_weights: Array, block: Block, wanted: Collection[str]
-    ) -> dict[str, Array]:
+    def score(self, params: Tree, log_weights: Array, block: Block, wanted: Collection[str]) -> dict[str, Array]:
         """A mixture's "probabilities", "scores", "labels" or "confidences" of each row."""
         pieces = []
         for rows in _pieces(block):

@@ -55,9 +55,7 @@ class Gaussian(CompiledFamily):
         prior = self.prior
         if prior is not None and (prior.mean is None or prior.covariance is None):
             prior = prior.completed(survey(), self.structure, n_components)
-        n_matrices = (
-            0 if prior is not None and prior.covariance_strength > 0 else self._n_matrices(n_components)
-        )
+        n_matrices = 0 if prior is not None and prior.covariance_strength > 0 else self._n_matrices(n_components)
         return replace(
             self, prior=prior, floors=find_floors(survey(), n_matrices) if self.reg_covar == "auto" else None
         )
@@ -83,16 +81,12 @@ class Gaussian(CompiledFamily):
     def tolerates_single(self, params: Gaussians) -> bool:
         variances = self.structure.variances(params.covariances)
         precisions = (params.factors**2).reshape(*variances.shape, -1).sum(axis=2)
-        return bool(
-            variances.min() > 1e-20 and variances.max() < 1e20 and (variances * precisions).max() < 1e3
-        )
+        return bool(variances.min() > 1e-20 and variances.max() < 1e20 and (variances * precisions).max() < 1e3)
 
     def provisional(self, block: Block, responsibilities: Array) -> Gaussians:
         if not block.has_missing:
             counts = np.maximum(np.ones(len(block)) @ responsibilities, 1e-300)
-            return self.uncorrelated(
-                responsibilities.T @ block.values / counts[:, None], np.ones(block.n_features)
-            )
+            return self.uncorrelated(responsibilities.T @ block.values / counts[:, None], np.ones(block.n_features))
         observed = ~np.isnan(block.values)
         counts = responsibilities.T @ observed
         means = (responsibilities.T @ np.where(observed, block.values, 0)) / np.maximum(counts, 1e-300)
@@ -114,9 +108,7 @@ class Gaussian(CompiledFamily):
         shape = self.structure.shape(n_components, n_features)
         divisor = self.structure.pool(np.full(shape[0], self.prior.covariance_strength), n_features)
         counts, first = np.full(n_components, self.prior.mean_strength), np.zeros((n_components, n_features))
-        return Moments(
-            self.prior.mean, self.covariance_type, counts, first, divisor * self.prior.covariance
-        ), divisor
+        return Moments(self.prior.mean, self.covariance_type, counts, first, divisor * self.prior.covariance), divisor
 
     def maximize(self, params: Gaussians | None, statistics: Moments, counts: Array) -> Gaussians:
         if statistics.counts.min() < 0:
@@ -149,9 +141,7 @@ class Gaussian(CompiledFamily):
         """The factors of moments about `centres` in −½ Σ r (x − mean)ᵀ precision (x − mean)."""
         precisions, offsets = self.structure.precisions(params.factors), params.means - centres
         pulls = self.structure.apply(precisions, offsets)
-        return Moments(
-            centres, self.covariance_type, -0.5 * np.vecdot(offsets, pulls), pulls, -0.5 * precisions
-        )
+        return Moments(centres, self.covariance_type, -0.5 * np.vecdot(offsets, pulls), pulls, -0.5 * precisions)
 
     def natural_parameters(self, params: Gaussians, like: Moments) -> tuple[Array, Moments]:
         return self.constants(params, params.means.dtype), self.quadratic_factors(params, like.centres)

@@ -23,9 +23,7 @@ def make_plan(structure: Structure, params: Gaussians, constants: Array, has_mis
     if isinstance(structure, Diagonal):
         scales = np.zeros(vectors, dtype)
         scales[:, :n_features] = params.factors
-        diagonal = DiagonalPlan(
-            constants, centres, padded(remainders * params.factors, vectors, dtype), scales
-        )
+        diagonal = DiagonalPlan(constants, centres, padded(remainders * params.factors, vectors, dtype), scales)
         return HoledDiagonalPlan.around(diagonal, n_features) if has_missing else diagonal
     whiteners = padded(params.factors.mT, (len(params.factors), vectors[1], vectors[1]), dtype)
     if isinstance(structure, Tied):

@@ -39,11 +39,7 @@ class Prior(Record):
     def checked(self, structure: Structure, n_components: int, n_features: int) -> "Prior":
         """With arrays in daskem's own shapes."""
         strength = 2 * n_features + 4.0 if self.covariance_strength is None else self.covariance_strength
-        if not (
-            0 <= self.mean_strength < np.inf
-            and 0 <= strength < np.inf
-            and np.min(self.weight_concentration) >= 1
-        ):
+        if not (0 <= self.mean_strength < np.inf and 0 <= strength < np.inf and np.min(self.weight_concentration) >= 1):
             raise ValueError(
                 "A prior's strengths must not be negative, and its weight_concentration must be at least 1."
             )

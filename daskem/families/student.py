@@ -69,9 +69,7 @@ class StudentT(CompiledFamily):
         return StudentPlan(constants, gaussian, np.array(params.dofs, float), block.n_features, *scratch)
 
     def zero_sums(self, plan: StudentPlan) -> StudentSums:
-        return StudentSums(
-            np.zeros(len(plan.dofs)), np.zeros(len(plan.dofs)), self.gaussian.zero_sums(plan.gaussian)
-        )
+        return StudentSums(np.zeros(len(plan.dofs)), np.zeros(len(plan.dofs)), self.gaussian.zero_sums(plan.gaussian))
 
     def collect(self, params: StudentTs, plan: StudentPlan, sums: StudentSums) -> StudentStatistics:
         half_posterior = (params.dofs + plan.n_features) / 2
@@ -94,9 +92,7 @@ class StudentT(CompiledFamily):
             half = 1 / (1 / half + (np.log(half) - digamma(half) - gap) / (half - half**2 * zeta(2, half)))
         return StudentTs(shapes, np.clip(2 * half, _LEAST_DOF, _MOST_DOF))
 
-    def natural_parameters(
-        self, params: StudentTs, like: StudentStatistics
-    ) -> tuple[Array, StudentStatistics]:
+    def natural_parameters(self, params: StudentTs, like: StudentStatistics) -> tuple[Array, StudentStatistics]:
         constants, quadratic = self.gaussian.natural_parameters(params.shapes, like.moments)
         return constants + _gamma_constant(params.dofs / 2), StudentStatistics(quadratic, params.dofs / 2)
 

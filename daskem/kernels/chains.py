@@ -199,9 +199,7 @@ def log_forward(chain: Chain, breaks: Array, densities: Array, alphas: Array, sc
 
 
 @kernel
-def log_backward(
-    chain: Chain, breaks: Array, weights: Array, densities: Array, alphas: Array, counts: Array
-) -> None:
+def log_backward(chain: Chain, breaks: Array, weights: Array, densities: Array, alphas: Array, counts: Array) -> None:
     """`backward` in logs. The posteriors come out as probabilities, and `counts` needs no further factor."""
     work, n_states = chain.work, counts.shape[1]
     for t in range(len(breaks) - 1, -1, -1):

@@ -38,9 +38,7 @@ def _log_densities(plan: DiagonalPlan, tile: Tile, size: int) -> None:
             for j in range(0, len(columns), 2):
                 a, b = (k, j), (k, j + 1)
                 y = (load_strip(columns, (j, t)) - item(centres, a)) * item(scales, a) - item(remainders, a)
-                z = (load_strip(columns, (j + 1, t)) - item(centres, b)) * item(scales, b) - item(
-                    remainders, b
-                )
+                z = (load_strip(columns, (j + 1, t)) - item(centres, b)) * item(scales, b) - item(remainders, b)
                 even += y * y
                 odd += z * z
             store(tile.shares, (k, t), constants[k] - 0.5 * (even + odd))

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba.extending import intrinsic
 
+from daskem.kernels.jit import intrinsic
 from daskem.kernels.vectors import Typed, VectorType
 
 # ln 2 in two parts, the first so short that its product with an exponent is exact in either precision.
@@ -77,9 +77,7 @@ def log(_: Any, vector: Any) -> Typed:
         mantissa = do.bitcast(do.sub(bits, do.shl(power, do.mantissa_bits)), do.floats)
         exponent = do.fsub(do.bitcast(do.add(power, do.bits_of(do.rounder)), do.floats), do.rounder)
         ratio = do.fdiv(do.fsub(mantissa, 1.0), do.fadd(mantissa, 1.0))
-        series = do.polynomial(
-            do.fmul(ratio, ratio), [2 / (2 * n + 1) for n in range(10 if do.double else 5)]
-        )
+        series = do.polynomial(do.fmul(ratio, ratio), [2 / (2 * n + 1) for n in range(10 if do.double else 5)])
         result = do.fadd(do.fmul(exponent, math.log(2)), do.fmul(ratio, series))
         return do.select(do.fcmp_ordered(">", x, 0.0), result, -math.inf)
 

@@ -182,9 +182,7 @@ def _fill_row(plan: HoledFullPlan, missing: Array, k: int, columns: Array, t: in
 @inner
 def _patch(plan: HoledFullPlan, k: int, columns: Array, size: int) -> None:
     for cell in range(plan.holes.firsts[size]):
-        columns[item(plan.holes.features, (cell,)), item(plan.holes.rows, (cell,))] = item(
-            plan.fills, (cell, k)
-        )
+        columns[item(plan.holes.features, (cell,)), item(plan.holes.rows, (cell,))] = item(plan.fills, (cell, k))
 
 
 @LOG_DENSITIES.register(HoledFullPlan)

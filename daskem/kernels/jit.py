@@ -1,15 +1,17 @@
 """How kernels are compiled, cached on disk and combined."""
 
 import contextlib
+import functools
 import logging
 import zlib
 from collections.abc import Callable
 from pathlib import Path
+from types import FunctionType
 from typing import Any, Generic, ParamSpec, TypeVar, cast
 
-from numba import njit
-from numba.core import event
-from numba.extending import overload
+import numpy as np
+from numba import config, extending, njit
+from numba.core import codegen, event
 
 Arguments = ParamSpec("Arguments")
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -18,19 +20,43 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 _OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False}
 _INNER_OPTIONS = _OPTIONS | {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
 
+CPU_FEATURES = (codegen.get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES).split(",")
+
 # numba notices an edit only in a kernel's own file, not in the files of the kernels that it calls.
-_SOURCE_DIGEST = zlib.crc32(
-    b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
-)
+_SOURCE_DIGEST = zlib.crc32(b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))))
+
+intrinsic: Callable[[Callable[..., Any]], Callable[..., Any]] = extending.intrinsic
 
 
 def kernel(function: Function) -> Function:
-    """A kernel that Python calls. It releases the GIL, and is cached on disk."""
-    function.__qualname__ += f"_{_SOURCE_DIGEST:08x}"
-    compiled = njit(function, no_cfunc_wrapper=True, **_OPTIONS)
-    with contextlib.suppress(RuntimeError):  # nowhere to write: compile in every process
-        compiled.enable_caching()
-    return cast(Function, compiled)
+    """A kernel that Python calls. It releases the GIL, and is cached on disk.
+
+    Each CPU and each kind of first argument gets a cache of its own. numba does not lock its index, so
+    two processes that compiled different versions into one cache could each be handed the other's code.
+    """
+
+    @functools.cache
+    def compiled_for(kind: Any) -> Any:
+        twin = FunctionType(function.__code__, function.__globals__)
+        digest = zlib.crc32(repr((kind, CPU_FEATURES, config.BOUNDSCHECK)).encode(), _SOURCE_DIGEST)
+        twin.__qualname__ = f"{function.__qualname__}_{digest:08x}"
+        compiled = njit(twin, no_cfunc_wrapper=True, **_OPTIONS)
+        with contextlib.suppress(RuntimeError):  # nowhere to write: compile in every process
+            compiled.enable_caching()
+        return compiled
+
+    @functools.wraps(function)
+    def call(first: Any, *others: Any) -> Any:
+        return compiled_for(_kind(first))(first, *others)
+
+    return cast(Function, call)
+
+
+def _kind(value: Any) -> Any:
+    if isinstance(value, np.ndarray):
+        return value.dtype, value.flags.c_contiguous, value.flags.f_contiguous, value.flags.writeable
+    nested = (_kind(each) for each in value if isinstance(each, tuple))
+    return type(value), getattr(value[0], "dtype", None), *nested
 
 
 def inner(function: Function) -> Function:
@@ -49,7 +75,7 @@ class Stage(Generic[Arguments]):
     def __init__(self, declaration: Callable[Arguments, None]) -> None:
         self.run = declaration
         self._implementations: dict[type, Callable[..., None]] = {}
-        overload(declaration, jit_options=_OPTIONS, strict=False)(
+        extending.overload(declaration, jit_options=_OPTIONS, strict=False)(
             lambda first, *others: self._implementations[first.instance_class]
         )
 
@@ -69,9 +95,7 @@ class _CompileNotice(event.Listener):  # type: ignore[misc]
     def on_start(self, compiling: Any) -> None:
         if not self.given and compiling.data["dispatcher"].py_func.__module__.startswith(__package__):
             self.given = True
-            logging.getLogger("daskem").warning(
-                "daskem is compiling kernels for this CPU; later runs reuse them"
-            )
+            logging.getLogger("daskem").warning("daskem is compiling kernels for this CPU; later runs reuse them")
 
     def on_end(self, compiling: Any) -> None:
         pass

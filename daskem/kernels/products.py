@@ -50,9 +50,7 @@ def triangle_times_strip(matrices: Array, k: int, i: int, columns: Array, t: int
 
 
 @inner
-def add_products(
-    out: Array, k: int, i: int, left: Array, at: int, right: Array, width: int, size: int
-) -> None:
+def add_products(out: Array, k: int, i: int, left: Array, at: int, right: Array, width: int, size: int) -> None:
     """`out[k, i:i + 4, :width] += left[at:at + 4, :size] @ right[:width, :size].T`"""
     for j in range(0, width, STRIP):
         s0 = s1 = s2 = s3 = splat_strip(left, 0.0)

@@ -110,9 +110,7 @@ def _score(plan: Any, out: RowResults, first_row: int, source: Source, tile: Til
 
 
 @kernel
-def _sum_given(
-    plan: Any, sums: Any, shares: Array, needs_densities: bool, source: Source, tile: Tile
-) -> None:
+def _sum_given(plan: Any, sums: Any, shares: Array, needs_densities: bool, source: Source, tile: Tile) -> None:
     for start in range(0, source.n_rows, tile.capacity):
         n_rows = smaller(tile.capacity, source.n_rows - start)
         size = pack(source, start, n_rows, tile)
@@ -144,9 +142,9 @@ def _sources(plan: Any, values: Array, weights: Array | None) -> Iterator[tuple[
     step = max(n_rows, 1) if usable else max(_SLAB_VALUES // n_features // tile.capacity, 1) * tile.capacity
     for start in range(0, n_rows, step):
         slab = values if usable else values[start : start + step].astype(dtype)
-        steps = (n_features, 1) if slab.flags.c_contiguous else (1, len(slab))
+        row_step, column_step = (n_features, 1) if slab.flags.c_contiguous else (1, len(slab))
         slab_weights = _UNWEIGHTED if weights is None else _read_only(weights[start : start + step])
-        yield start, Source(_read_only(slab), len(slab), n_features, *steps, slab_weights), tile
+        yield start, Source(_read_only(slab), len(slab), n_features, row_step, column_step, slab_weights), tile
 
 
 def e_step(plan: Any, sums: Any, values: Array, weights: Array | None) -> float:
@@ -161,6 +159,6 @@ def score(plan: Any, values: Array, out: RowResults) -> None:
 
 def sum_given(plan: Any, sums: Any, values: Array, shares: Array) -> None:
     """Add the sufficient statistics under weighted (rows, components) responsibilities to `sums`."""
-    shares = np.require(shares, np.float64, "CW")
+    shares = np.require(shares, np.float64, ["C", "W"])
     for start, source, tile in _sources(plan, values, None):
         _sum_given(plan, sums, shares[start:], getattr(plan, "needs_densities", False), source, tile)

@@ -4,6 +4,7 @@ A family takes part through a *plan*, a named tuple of its parameters as its ker
 stages. Mixtures, HMMs and prediction all run the same stages.
 """
 
+import math
 import threading
 from functools import lru_cache
 from typing import Any, NamedTuple, TypeAlias
@@ -69,10 +70,10 @@ def round_up(size: int, multiple: int = BLOCK) -> int:
 
 def aligned_zeros(shape: tuple[int, ...], dtype: Any) -> Array:
     """A vector that straddles two cache lines costs two loads."""
-    size = int(np.prod(shape)) * np.dtype(dtype).itemsize
+    size = math.prod(shape) * np.dtype(dtype).itemsize
     memory = np.zeros(size + 64, np.uint8)
     start = -memory.ctypes.data % 64
-    return memory[start : start + size].view(dtype).reshape(shape)
+    return np.ndarray(shape, dtype, memory, start)
 
 
 def padded(array: Array, shape: tuple[int, ...], dtype: Any) -> Array:
@@ -118,7 +119,7 @@ def pack(source: Source, start: int, n_rows: int, tile: Tile) -> int:
     """Copy rows into the tile, and fill up to whole strips with weightless repeats. Return that size."""
     flat, columns, weights = source.flat, tile.columns, tile.weights
     strip = STRIP * lanes(columns)
-    size = (n_rows + strip - 1) // strip * strip
+    size: int = (n_rows + strip - 1) // strip * strip
     step = source.row_step
     for t in range(0, n_rows - n_rows % lanes(columns), lanes(columns)):
         for j in range(source.n_features):

@@ -11,15 +11,14 @@ from typing import Any, TypeAlias
 
 from llvmlite import ir
 from numba import config, types
-from numba.core import cgutils, codegen
-from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+from numba.core import cgutils
+from numba.extending import lower_builtin, models, register_model, type_callable
 
-_FEATURES = (codegen.get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES).split(
-    ","
-)
-REGISTER_BYTES = 64 if "+avx512f" in _FEATURES else 32 if "+avx" in _FEATURES else 16
+from daskem.kernels.jit import CPU_FEATURES, intrinsic
+
+REGISTER_BYTES = 64 if "+avx512f" in CPU_FEATURES else 32 if "+avx" in CPU_FEATURES else 16
 # Kernels keep four strips of sums in registers, of which AVX-512 and ARM have 32 and the others 16.
-STRIP = 4 if "+avx512f" in _FEATURES or "+neon" in _FEATURES else 2
+STRIP = 4 if "+avx512f" in CPU_FEATURES or "+neon" in CPU_FEATURES else 2
 
 Vector: TypeAlias = Any
 Typed: TypeAlias = Any
@@ -42,9 +41,7 @@ class _VectorModel(models.PrimitiveModel):  # type: ignore[misc]
 
 def _shuffle(builder: Any, first: Any, second: Any, picks: Any) -> Any:
     picks = list(picks)
-    return builder.shuffle_vector(
-        first, second, ir.Constant(ir.VectorType(cgutils.int32_t, len(picks)), picks)
-    )
+    return builder.shuffle_vector(first, second, ir.Constant(ir.VectorType(cgutils.int32_t, len(picks)), picks))
 
 
 def _as_vector(context: Any, builder: Any, value: Any, given: Any, wanted: VectorType) -> Any:
@@ -57,9 +54,7 @@ def _as_vector(context: Any, builder: Any, value: Any, given: Any, wanted: Vecto
 
 
 def _widest(*operands: Any) -> VectorType | None:
-    return max(
-        (each for each in operands if isinstance(each, VectorType)), key=lambda v: v.count, default=None
-    )
+    return max((each for each in operands if isinstance(each, VectorType)), key=lambda v: v.count, default=None)
 
 
 def _operands(context: Any, builder: Any, signature: Any, values: Any) -> list[Any]:
@@ -71,9 +66,7 @@ def _operands(context: Any, builder: Any, signature: Any, values: Any) -> list[A
 def _define_arithmetic(instruction: str, *operators: Callable[..., Any]) -> None:
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         # "contract" allows fused multiply-adds and nothing else, so NaN and infinity keep their meaning.
-        return getattr(builder, instruction)(
-            *_operands(context, builder, signature, values), flags=["contract"]
-        )
+        return getattr(builder, instruction)(*_operands(context, builder, signature, values), flags=["contract"])
 
     for each in operators:
         type_callable(each)(lambda context: lambda left, right: _widest(left, right))
@@ -127,9 +120,7 @@ def item(_: Any, array: Any, index: Any) -> Typed:
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         one_lane = ir.VectorType(context.get_value_type(array.dtype), 1)
-        return builder.extract_element(
-            _load(context, builder, signature, values, one_lane), cgutils.int32_t(0)
-        )
+        return builder.extract_element(_load(context, builder, signature, values, one_lane), cgutils.int32_t(0))
 
     return array.dtype(array, index), emit
 
@@ -173,9 +164,7 @@ def splat_rows(_: Any, array: Any, index: Any) -> Typed:
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         numbers = _load(context, builder, signature, values, ir.VectorType(strip.llvm.element, STRIP))
-        return _shuffle(
-            builder, numbers, numbers, (lane * STRIP // strip.count for lane in range(strip.count))
-        )
+        return _shuffle(builder, numbers, numbers, (lane * STRIP // strip.count for lane in range(strip.count)))
 
     return strip(array, index), emit
 
@@ -207,9 +196,7 @@ def _fold(builder: Any, vector: Any, groups: int) -> Any:
         half = vector.type.count // groups // 2
         lower = [lane for lane in range(vector.type.count) if lane // half % 2 == 0]
         upper = [lane + half for lane in lower]
-        vector = builder.fadd(
-            _shuffle(builder, vector, vector, lower), _shuffle(builder, vector, vector, upper)
-        )
+        vector = builder.fadd(_shuffle(builder, vector, vector, lower), _shuffle(builder, vector, vector, upper))
     doubles = ir.VectorType(ir.DoubleType(), groups)
     return vector if vector.type == doubles else builder.fpext(vector, doubles)
 

@@ -21,21 +21,15 @@ def imputed(family: Gaussian, params: MixtureParameters, block: Block) -> Array:
     if isinstance(family.structure, Full):
         constants = family.constants(params.components, DOUBLE) + params.log_weights
         out = Imputed(np.empty(holes.sum()), np.zeros(1, np.intp))
-        sweeps.e_step(
-            ImputingPlan(constants, family.plan(params.components, constants, block)), out, values, None
-        )
+        sweeps.e_step(ImputingPlan(constants, family.plan(params.components, constants, block)), out, values, None)
         values[holes] = out.values
     else:  # within a component, the other features say nothing
-        shares = family.score(params.components, params.log_weights, block, ["probabilities"])[
-            "probabilities"
-        ]
+        shares = family.score(params.components, params.log_weights, block, ["probabilities"])["probabilities"]
         np.copyto(values, shares @ params.components.means, where=holes)
     return values
 
 
-def conditioned(
-    params: MixtureParameters, structure: Structure, known: list[int], values: Array
-) -> MixtureParameters:
+def conditioned(params: MixtureParameters, structure: Structure, known: list[int], values: Array) -> MixtureParameters:
     means, covariances = params.components.means, params.components.covariances
     row = np.full((1, means.shape[1]), np.nan)
     row[0, known] = values
@@ -50,7 +44,5 @@ def conditioned(
         covariances = covariances[:, free][:, :, free] - slopes @ crossed
     else:
         means = means[:, free]
-        covariances = structure.from_variances(
-            np.broadcast_to(covariances, params.components.means.shape)[:, free]
-        )
+        covariances = structure.from_variances(np.broadcast_to(covariances, params.components.means.shape)[:, free])
     return MixtureParameters.of(scored["probabilities"][0], Gaussians.of(means, covariances, structure))

@@ -63,9 +63,7 @@ class HMM(SequenceModel):
     def footprint(self, n_features: int) -> Footprint:
         emitting, pairs = self.family.footprint(self.n_states, n_features), self.n_states**2
         sample_rows = 2 * max(emitting.sample_rows, 8 * pairs)
-        return Footprint(
-            emitting.operations + 6 * pairs + 1000, emitting.n_sums + pairs, self.n_states, sample_rows
-        )
+        return Footprint(emitting.operations + 6 * pairs + 1000, emitting.n_sums + pairs, self.n_states, sample_rows)
 
     def prepared(self, survey: Callable[[], Survey]) -> Self:
         return replace(self, family=self.family.prepared(survey, self.n_states))
@@ -89,13 +87,9 @@ class HMM(SequenceModel):
                 shares = shares * rows.stored_weights[:, None]
             emissions = self.family.statistics(params.emissions, rows, shares)
             starts, transitions = segment.counts[STARTS].sum(axis=0), segment.counts[CONTINUES]
-            return HMMStatistics(
-                starts, transitions, np.ones(len(shares)) @ shares, emissions
-            ), segment.log_likelihood
+            return HMMStatistics(starts, transitions, np.ones(len(shares)) @ shares, emissions), segment.log_likelihood
 
-        result: tuple[HMMStatistics, float] = reduce(
-            add, map(sums, self.inference(params).smoothed(block, context))
-        )
+        result: tuple[HMMStatistics, float] = reduce(add, map(sums, self.inference(params).smoothed(block, context)))
         return result
 
     def m_step(self, params: HMMParameters, statistics: HMMStatistics) -> HMMParameters:
@@ -110,16 +104,12 @@ class HMM(SequenceModel):
 
     def log_prior(self, params: HMMParameters) -> float:
         pairs = (self.prior_starts, params.startprob), (self.prior_transitions, params.transmat)
-        on_chain = sum(
-            xlogy(counts * (values > 0), values).sum() for counts, values in pairs if np.any(counts)
-        )
+        on_chain = sum(xlogy(counts * (values > 0), values).sum() for counts, values in pairs if np.any(counts))
         return float(on_chain + self.family.log_prior(params.emissions))
 
     def natural_parameters(self, params: HMMParameters, like: HMMStatistics) -> HMMStatistics | None:
         natural = self.family.natural_parameters(params.emissions, like.emissions)
-        starts, transitions = (
-            np.maximum(log_or_minus_infinity(p), -700) for p in (params.startprob, params.transmat)
-        )
+        starts, transitions = (np.maximum(log_or_minus_infinity(p), -700) for p in (params.startprob, params.transmat))
         return natural and HMMStatistics(starts, transitions, *natural)
 
     def n_parameters(self, params: HMMParameters) -> int:
@@ -142,27 +132,19 @@ class HMM(SequenceModel):
         pairs = np.bincount(labels[:-1] * n + labels[1:], minlength=n * n).reshape(n, n) + 1 / n
         transmat = 0.5 * pairs / pairs.sum(axis=1, keepdims=True) + 0.45 * np.eye(n) + 0.05 / n
         params = HMMParameters(np.full(n, 1 / n), transmat, mixture.components)
-        amended = {
-            name: each(getattr(params, name)) if callable(each) else each for name, each in self.given.items()
-        }
+        amended = {name: each(getattr(params, name)) if callable(each) else each for name, each in self.given.items()}
         return params.replace(**amended)
 
     def _labellings(self, sample: Block, rng: np.random.Generator) -> Iterator[Array]:
         rows = sample.without_gaps()
         if len(rows) < self.n_states:
-            raise ValueError(
-                f"Found only {len(rows)} sample(s) for n_components={self.n_states}. Use fewer states."
-            )
+            raise ValueError(f"Found only {len(rows)} sample(s) for n_components={self.n_states}. Use fewer states.")
         points = without_holes(self.family.coordinates(rows))
         by_window = {
-            window: partitions(
-                uniform_filter1d(points, window, axis=0), rows.weights, self.n_states, "auto", rng
-            )
+            window: partitions(uniform_filter1d(points, window, axis=0), rows.weights, self.n_states, "auto", rng)
             for window in set(_SMOOTHING_WINDOWS)
         }
-        ages = np.arange(len(sample)) - np.maximum.accumulate(
-            np.arange(len(sample)) * (sample.breaks == STARTS)
-        )
+        ages = np.arange(len(sample)) - np.maximum.accumulate(np.arange(len(sample)) * (sample.breaks == STARTS))
         ages = ages if sample.observed is None else ages[sample.observed]
         for window in itertools.cycle(_SMOOTHING_WINDOWS):
             labels = next(by_window[window])
@@ -171,14 +153,10 @@ class HMM(SequenceModel):
 
     def initialize(self, sample: Block, rng: np.random.Generator) -> HMMParameters:
         labels = next(self._labellings(sample, rng))
-        return self._from_labels(
-            Mixture(self.family, self.n_states).from_labels(sample.without_gaps(), labels), labels
-        )
+        return self._from_labels(Mixture(self.family, self.n_states).from_labels(sample.without_gaps(), labels), labels)
 
     def _from_mixture(self, params: MixtureParameters, rows: Block) -> HMMParameters:
-        return self._from_labels(
-            params, Mixture(self.family, self.n_states).score(params, rows, ["labels"])["labels"]
-        )
+        return self._from_labels(params, Mixture(self.family, self.n_states).score(params, rows, ["labels"])["labels"])
 
     def starts(self, sample: Block, rng: np.random.Generator, refine: Refine) -> Iterator[HMMParameters]:
         mixture, rows = Mixture(self.family, self.n_states), sample.without_gaps()

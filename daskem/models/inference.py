@@ -88,7 +88,7 @@ class Inference:
 
     def _densities(self, rows: Block) -> Array:
         densities = self.family.log_density(self.emissions, rows.without_gaps())
-        return np.require(self._widened(densities, rows, 0.0, -np.inf), float, "CW")
+        return np.require(self._widened(densities, rows, 0.0, -np.inf), float, ["C", "W"])
 
     def _stretches(self, block: Block, start: int) -> Iterator[tuple[int, Block]]:
         """Ever longer runs of rows, and where each ends."""
@@ -104,9 +104,7 @@ class Inference:
         levels, shapes = np.zeros(self.n_states), np.where(np.eye(self.n_states, self.width), 0, -np.inf)
         forgotten_by = None
         for end, rows in self._stretches(block, start):
-            if chains.extend_transfer(
-                self.chain, rows.breaks, self._densities(rows), shapes, levels, best_only
-            ):
+            if chains.extend_transfer(self.chain, rows.breaks, self._densities(rows), shapes, levels, best_only):
                 shapes, forgotten_by = shapes[:1], forgotten_by or end
                 if not to_the_end:
                     break
@@ -117,23 +115,16 @@ class Inference:
         levels, shapes, forgotten_by = self._multiplied(block, 0, best_only, to_the_end=False)
         tail = forgotten_by or 0
         while forgotten_by is not None and forgotten_by < len(block):
-            _, shapes, settled = self._multiplied(
-                block, max(len(block) - tail, 0), best_only, to_the_end=True
-            )
+            _, shapes, settled = self._multiplied(block, max(len(block) - tail, 0), best_only, to_the_end=True)
             if settled:
                 break
             tail *= 4
         result: Array = _levelled(levels)[:, None] + shapes
         return result
 
-    def _segments(
-        self, block: Block, context: Context | None, best_only: bool
-    ) -> Iterator[tuple[Block, Context]]:
+    def _segments(self, block: Block, context: Context | None, best_only: bool) -> Iterator[tuple[Block, Context]]:
         n_segments = -(-len(block) // self.segment_rows)
-        segments = [
-            block[len(block) * n // n_segments : len(block) * (n + 1) // n_segments]
-            for n in range(n_segments)
-        ]
+        segments = [block[len(block) * n // n_segments : len(block) * (n + 1) // n_segments] for n in range(n_segments)]
         if n_segments > 1:
             contexts = connect([self.transfer(rows, best_only) for rows in segments], context, best_only)
         else:
@@ -150,9 +141,7 @@ class Inference:
     def _scaled(self, rows: Block, context: Context, smooth: bool) -> Smoothed | None:
         """None where underflow could change the result."""
         observed = rows.without_gaps()
-        scored = self.family.score(
-            self.emissions, np.zeros(self.n_states), observed, ["probabilities", "scores"]
-        )
+        scored = self.family.score(self.emissions, np.zeros(self.n_states), observed, ["probabilities", "scores"])
         emissions = self._widened(scored["probabilities"], rows, 1.0, 0.0)
         alphas, masses, beta = self._log_vectors(rows, context), np.empty(len(rows)), self.chain.work[0]
         np.exp(alphas[0], out=alphas[0])
@@ -167,9 +156,7 @@ class Inference:
                 return None
             beta /= overlap
             chains.backward(self.chain, rows.breaks, rows.weights, emissions, alphas, masses, flows)
-        return Smoothed(
-            rows, alphas[1:, : self.n_states], flows[:, :, : self.n_states] * self.matrices, log_likelihood
-        )
+        return Smoothed(rows, alphas[1:, : self.n_states], flows[:, :, : self.n_states] * self.matrices, log_likelihood)
 
     def _in_logs(self, rows: Block, context: Context, smooth: bool) -> Smoothed:
         densities, alphas, scores = (
@@ -182,9 +169,7 @@ class Inference:
         if smooth:
             self.chain.work[0] = beta
             chains.log_backward(self.chain, rows.breaks, rows.weights, densities, alphas, counts)
-        return Smoothed(
-            rows, alphas[1:, : self.n_states], counts[:, :, : self.n_states], rows.weights @ scores
-        )
+        return Smoothed(rows, alphas[1:, : self.n_states], counts[:, :, : self.n_states], rows.weights @ scores)
 
     def smoothed(self, block: Block, context: Context | None, smooth: bool = True) -> Iterator[Smoothed]:
         """Segment by segment. Without `smooth`, only the log-likelihoods mean anything."""

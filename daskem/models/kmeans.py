@@ -41,9 +41,7 @@ def spread_centres(points: Array, weights: Array, n_groups: int, rng: np.random.
 
 def _nearest_plan(centres: Array) -> DiagonalPlan:
     shape = len(centres), round_up(centres.shape[1])
-    return DiagonalPlan(
-        np.zeros(shape[0]), padded(centres, shape, float), np.zeros(shape), np.full(shape, _SHARPNESS)
-    )
+    return DiagonalPlan(np.zeros(shape[0]), padded(centres, shape, float), np.zeros(shape), np.full(shape, _SHARPNESS))
 
 
 def nearest_centre(points: Array, centres: Array) -> Array:

@@ -78,14 +78,10 @@ class Mixture(Model):
         return MixtureParameters.of(counts / counts.sum(), components)
 
     def log_prior(self, params: MixtureParameters) -> float:
-        on_weights = (
-            float(xlogy(self.prior_counts, params.weights).sum()) if np.any(self.prior_counts) else 0.0
-        )
+        on_weights = float(xlogy(self.prior_counts, params.weights).sum()) if np.any(self.prior_counts) else 0.0
         return on_weights + self.family.log_prior(params.components)
 
-    def natural_parameters(
-        self, params: MixtureParameters, like: MixtureStatistics
-    ) -> MixtureStatistics | None:
+    def natural_parameters(self, params: MixtureParameters, like: MixtureStatistics) -> MixtureStatistics | None:
         natural = self.family.natural_parameters(params.components, like.components)
         return natural and MixtureStatistics(natural[0] + np.maximum(params.log_weights, -700), natural[1])
 
@@ -96,9 +92,7 @@ class Mixture(Model):
         return self.score(params, block, ["scores"])["scores"]
 
     def n_parameters(self, params: MixtureParameters) -> int:
-        return self.family.n_parameters(params.components) + (len(params.weights) - 1) * (
-            not self.frozen_weights
-        )
+        return self.family.n_parameters(params.components) + (len(params.weights) - 1) * (not self.frozen_weights)
 
     def from_responsibilities(self, block: Block, responsibilities: Array) -> MixtureParameters:
         """The M-step for (rows, components) responsibilities that do not include the rows' weights."""

@@ -120,17 +120,13 @@ def _merged(
     log_weights, gains = np.log(np.maximum(joint_counts / counts.sum(), 1e-300)), np.zeros(len(pairs))
     for rows in pieces:
         log_ratios = family.log_density(unions.components, sample[rows]) + log_weights - scores[rows]
-        gains += weights[rows] @ np.log(
-            np.maximum(1 - joint[rows] + np.exp(log_ratios.clip(-600, 600)), 1e-300)
-        )
+        gains += weights[rows] @ np.log(np.maximum(1 - joint[rows] + np.exp(log_ratios.clip(-600, 600)), 1e-300))
     per_row = len(sample) / counts.sum()
     relief = family.optimism(params.components, counts * per_row)[pairs].sum(axis=1)
     relief -= family.optimism(unions.components, joint_counts * per_row)
 
     alive, busy = np.ones(n_components, bool), set[int]()
-    for a, b in pairs[
-        np.argsort(-(gains * per_row + relief), kind="stable")[: n_components - target]
-    ].tolist():
+    for a, b in pairs[np.argsort(-(gains * per_row + relief), kind="stable")[: n_components - target]].tolist():
         if a not in busy and b not in busy:
             busy |= {a, b}
             shares[:, a] += shares[:, b]

@@ -55,10 +55,7 @@ def partitions(
         elif kind == "k-means++":
             centres = spread_centres(space, weights, n_groups, rng)
         else:
-            tries = (
-                k_means(space, weights, spread_centres(space, weights, n_groups, rng), 25)
-                for _ in range(n_tries)
-            )
+            tries = (k_means(space, weights, spread_centres(space, weights, n_groups, rng), 25) for _ in range(n_tries))
             grouping = max(tries, key=lambda each: each.closeness)
             if method == "auto":
                 grouping = relocated(space, weights, grouping, rng)

@@ -54,9 +54,7 @@ def posterior(concentration: Any, mean_precisions: Array, dofs: Array, component
     n_features = components.means.shape[1]
     # What the uncertainty of the means and of the precisions takes from each log-density.
     spread = (
-        digamma(_halves(dofs, n_features)).sum(axis=1)
-        - n_features * np.log(dofs / 2)
-        - n_features / mean_precisions
+        digamma(_halves(dofs, n_features)).sum(axis=1) - n_features * np.log(dofs / 2) - n_features / mean_precisions
     )
     return Posterior(
         weights / weights.sum(), log_weights + spread / 2, components, concentration, mean_precisions, dofs
@@ -118,18 +116,12 @@ class VariationalMixture(Mixture):
         n_sharing = structure.pool(np.ones(n_components), n_features)
         seen = structure.pool(counts, n_features) / n_sharing
         scale = (
-            prior.covariance
-            + together.about(means).second / n_sharing
-            + seen * self.family.added_variance(n_features)
+            prior.covariance + together.about(means).second / n_sharing + seen * self.family.added_variance(n_features)
         )
         components = self.family.floored(means, scale / (prior.dof + seen))
-        result = posterior(
-            self._concentration(counts), together.counts, (prior.dof + seen).ravel(), components
-        )
+        result = posterior(self._concentration(counts), together.counts, (prior.dof + seen).ravel(), components)
         # The evidence of the expected statistics is their expected log-likelihood less the divergence.
-        expected = flatten(self.natural_parameters(result, statistics), statistics) @ flatten(
-            statistics, statistics
-        )
+        expected = flatten(self.natural_parameters(result, statistics), statistics) @ flatten(statistics, statistics)
         return result.replace(divergence=expected - self._log_evidence(result, counts))
 
     def _log_evidence(self, after: Posterior, counts: Array) -> float:
@@ -143,11 +135,7 @@ class VariationalMixture(Mixture):
             np.array([prior.dof]),
             Gaussians(means, factors, factors),
         )
-        return (
-            self._log_normaliser(after)
-            - self._log_normaliser(before)
-            - counts.sum() * n_features / 2 * LOG_TWO_PI
-        )
+        return self._log_normaliser(after) - self._log_normaliser(before) - counts.sum() * n_features / 2 * LOG_TWO_PI
 
     def _log_normaliser(self, of: Posterior) -> float:
         n_features = of.components.means.shape[1]

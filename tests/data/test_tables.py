@@ -30,9 +30,7 @@ def echo(chunk, number):
 
 def read(rows, field="values"):
     inputs = [[dask.get(dict(rows.graph), key) for key in part.dependencies] for part in rows.parts]
-    return np.concatenate(
-        [getattr(p.read(*given), field) for p, given in zip(rows.parts, inputs, strict=True)]
-    )
+    return np.concatenate([getattr(p.read(*given), field) for p, given in zip(rows.parts, inputs, strict=True)])
 
 
 @pytest.fixture(autouse=True)
@@ -135,9 +133,7 @@ def test_parts_are_read_by_other_processes(frame, values, tmp_path, monkeypatch)
             rows = open_table(name, variables=["a", "b"])
             assert rows.sources == ((tmp_path / name).as_posix(),)
             assert max(len(pickle.dumps(part)) for part in rows.parts) < 3000
-            assert_array_equal(
-                np.concatenate([pool.submit(p.read).result().values for p in rows.parts]), values
-            )
+            assert_array_equal(np.concatenate([pool.submit(p.read).result().values for p in rows.parts]), values)
 
 
 @pytest.mark.parametrize("source", ["t.csv", "t.csv.gz", "groups.parquet", "one.parquet"], indirect=True)

@@ -30,9 +30,7 @@ def scene(tmp_path, monkeypatch):
     monkeypatch.setattr(planning, "PART_BYTES", 1000)
     path = tmp_path / "in" / "scene.zarr"
     attributes = {"crs": "EPSG:4326", "title": "scene"}
-    zarr.create_array(
-        path, data=cube(), chunks=(5, 4, 3), dimension_names=["y", "x", "b"], attributes=attributes
-    )
+    zarr.create_array(path, data=cube(), chunks=(5, 4, 3), dimension_names=["y", "x", "b"], attributes=attributes)
     return path
 
 

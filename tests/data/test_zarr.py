@@ -103,9 +103,7 @@ def test_reading_inside_an_event_loop(array):
 )
 def test_part_sizes(n_rows, chunk, shard, mebibytes, tmp_path):
     shards = shard and (shard, 8)
-    zarr.create_array(
-        tmp_path, shape=(n_rows, 16), chunks=(chunk, 8), shards=shards, dtype="f8", fill_value=np.nan
-    )
+    zarr.create_array(tmp_path, shape=(n_rows, 16), chunks=(chunk, 8), shards=shards, dtype="f8", fill_value=np.nan)
     rows = data.open(tmp_path)
     assert data.describe(rows)["bytes_per_task"] == mebibytes * 2**20
     assert len(pickle.dumps(rows.parts[0].read)) < 20_000

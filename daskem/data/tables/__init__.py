@@ -52,16 +52,10 @@ def open_table(
     """`mask` and `weights` are column names or arrays. The last three options apply to text files."""
     table = _open(source, storage_options, delimiter, decimal, header)
     # A Python number takes on the values' type when compared, so that -9999.9 matches a float32 too.
-    rows = (
-        TableRows(table, None if nodata is None else float(nodata))
-        .with_values("mask", mask)
-        .attach(weights=weights)
-    )
+    rows = TableRows(table, None if nodata is None else float(nodata)).with_values("mask", mask).attach(weights=weights)
     if variables is None:
         return rows
-    return rows.with_features(
-        [variables] if isinstance(variables, str) else [str(name) for name in variables]
-    )
+    return rows.with_features([variables] if isinstance(variables, str) else [str(name) for name in variables])
 
 
 def _open(
@@ -77,9 +71,7 @@ def _open(
     if not is_frame and not files:
         raise FileNotFoundError(f"There is no Parquet, CSV or TSV file at {source}.")
     if len(formats) > 1:
-        raise ValueError(
-            f"{source} holds both Parquet and text files. Choose with a glob such as '*.parquet'."
-        )
+        raise ValueError(f"{source} holds both Parquet and text files. Choose with a glob such as '*.parquet'.")
     if formats != {"text"} and (delimiter, decimal, header) != (None, None, None):
         raise ValueError("delimiter=, decimal= and header= apply only to CSV and TSV files.")
     if is_frame:

@@ -23,7 +23,5 @@ def cells_of(table: Any, request: Request) -> Cells:
     target = pa.from_numpy_dtype(request.dtype)
     for position, name in enumerate(request.features):
         if chunks := table[name].cast(target, safe=False).chunks:
-            np.concatenate(
-                [chunk.to_numpy(zero_copy_only=False) for chunk in chunks], out=values[:, position]
-            )
+            np.concatenate([chunk.to_numpy(zero_copy_only=False) for chunk in chunks], out=values[:, position])
     return values, {name: table[name].to_numpy() for name in request.extras}

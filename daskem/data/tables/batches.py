@@ -79,17 +79,14 @@ def _index_tasks(rows: Rows) -> dict[Hashable, Any]:
     name = f"index-{uuid4().hex}"
     partitions: list[Any] = [part.dependencies[0] for part in rows.parts]
     return {
-        (name, number): Task((name, number), getattr, TaskRef(key), "index")
-        for number, key in enumerate(partitions)
+        (name, number): Task((name, number), getattr, TaskRef(key), "index") for number, key in enumerate(partitions)
     }
 
 
 def _coordinates(example: Any, n_axes: int) -> dict[str, NDArray[Any]]:
     """Each dimension of the rows and each coordinate along them, as a view of the rows' shape."""
     sizes = {dim: example.sizes[dim] for dim in example.dims[:n_axes]}
-    along = [
-        name for name, values in example.coords.items() if values.dims and set(values.dims) <= set(sizes)
-    ]
+    along = [name for name, values in example.coords.items() if values.dims and set(values.dims) <= set(sizes)]
     stacked = [dim for dim in sizes if dim in example.indexes and example.indexes[dim].nlevels > 1]
     return {
         str(name): example[name].variable.compute().set_dims(sizes).values

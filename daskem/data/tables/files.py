@@ -65,9 +65,7 @@ class File:
                     f"{self.url} was deleted or moved after it was opened, or this worker cannot see it."
                 ) from error
             if version != self.version:
-                raise ValueError(
-                    f"{self.url} changed after it was opened. Open it again when it is complete."
-                )
+                raise ValueError(f"{self.url} changed after it was opened. Open it again when it is complete.")
 
 
 def _version(info: Mapping[str, Any]) -> tuple[Any, ...]:

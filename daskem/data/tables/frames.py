@@ -21,9 +21,7 @@ class FrameTable(Table):
         self.named = all(isinstance(label, str) for label in self.frame.columns)
         names = unique_names([str(label) for label in self.frame.columns], "The dataframe")
         self._labels = dict(zip(names, self.frame.columns, strict=True))
-        self.columns = {
-            name: self._describe(name, dtype) for name, dtype in zip(names, self.frame.dtypes, strict=True)
-        }
+        self.columns = {name: self._describe(name, dtype) for name, dtype in zip(names, self.frame.dtypes, strict=True)}
 
     def _describe(self, name: str, dtype: Any) -> Column:
         is_index = name == SAVED_INDEX
@@ -61,6 +59,4 @@ def _extra(series: Any) -> NDArray[Any]:
     if not series.hasnans:
         return np.asarray(series.to_numpy())
     is_real = series.dtype.kind in "biuf"
-    return np.asarray(
-        series.to_numpy(float, na_value=np.nan) if is_real else series.to_numpy(object, na_value=None)
-    )
+    return np.asarray(series.to_numpy(float, na_value=np.nan) if is_real else series.to_numpy(object, na_value=None))

@@ -54,9 +54,7 @@ class ParquetTable(Table):
             check_present(request.names, columns, file.url)
             for name in request.features:
                 if columns[name].dtype is None:
-                    raise ValueError(
-                        f"Column {name!r} of {file.url} holds {columns[name].content}, not numbers."
-                    )
+                    raise ValueError(f"Column {name!r} of {file.url} holds {columns[name].content}, not numbers.")
             pieces += _pieces(file, lengths, request, row_bytes)
         return Plan(pieces or [Piece(partial(_read_groups, self._files[0], [], request), 0)])
 
@@ -96,9 +94,7 @@ def _reader(file: File, buffer_size: int = 0) -> Iterator[Any]:
     # Arrow reads a local path without the GIL, but a Python file with it.
     with pa.OSFile(file.path) if file.is_local else file.open() as stream:
         try:
-            yield pq.ParquetFile(
-                stream, buffer_size=buffer_size, pre_buffer=False, page_checksum_verification=True
-            )
+            yield pq.ParquetFile(stream, buffer_size=buffer_size, pre_buffer=False, page_checksum_verification=True)
         except pa.ArrowInvalid as error:
             raise ValueError(f"{file.url} is damaged, incomplete or not Parquet: {error}") from error
 

@@ -122,9 +122,7 @@ class TableRows(Rows):
         return parts
 
 
-def _read(
-    assembly: Assembly, read: Callable[..., Cells], attached: Sequence[PerRow], *dependencies: Any
-) -> Chunk:
+def _read(assembly: Assembly, read: Callable[..., Cells], attached: Sequence[PerRow], *dependencies: Any) -> Chunk:
     values, extras = read(*dependencies)
     return assembly([values, *(extras[given] if isinstance(given, str) else given for given in attached)])
 

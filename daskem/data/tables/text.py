@@ -26,9 +26,7 @@ _NULLS = [padding + spelling for spelling in sorted(MISSING) for padding in ("",
 
 
 class TextTable(Table):
-    def __init__(
-        self, files: Sequence[File], delimiter: str | None, decimal: str | None, header: bool | None
-    ) -> None:
+    def __init__(self, files: Sequence[File], delimiter: str | None, decimal: str | None, header: bool | None) -> None:
         delimiter = "\t" if delimiter == r"\t" else delimiter
         if delimiter is not None and len(delimiter.encode()) != 1:
             raise ValueError(f"delimiter must be one ASCII character, not {delimiter!r}.")
@@ -129,9 +127,7 @@ def _open_quote(block: bytes, delimiter: str) -> int | None:
     return next((cell.start() for cell in quoted if not cell[1]), None)
 
 
-def _read(
-    file: File, layout: Layout, fetch: Callable[[], bytes], types: dict[str, Any], request: Request
-) -> Cells:
+def _read(file: File, layout: Layout, fetch: Callable[[], bytes], types: dict[str, Any], request: Request) -> Cells:
     with file.unchanged():
         block = fetch()
     if (quote := _open_quote(block, layout.delimiter)) is not None:
