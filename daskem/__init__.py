@@ -30,6 +30,8 @@ if TYPE_CHECKING:
     from daskem.estimators.hmms import GaussianHMM as GaussianHMM
     from daskem.estimators.hmms import PoissonHMM as PoissonHMM
     from daskem.estimators.independent import Statistics as Statistics
+    from daskem.estimators.previews import as_array as as_array
+    from daskem.estimators.previews import sample_rows as sample_rows
     from daskem.estimators.selection import Selection as Selection
     from daskem.estimators.selection import select as select
     from daskem.estimators.student_mixture import StudentTMixture as StudentTMixture
@@ -52,6 +54,7 @@ _NAMES_BY_MODULE = {
     "estimators.gaussian_mixture": ["GaussianMixture"],
     "estimators.hmms": ["BernoulliHMM", "CategoricalHMM", "GaussianHMM", "PoissonHMM"],
     "estimators.independent": ["Statistics"],
+    "estimators.previews": ["as_array", "sample_rows"],
     "estimators.selection": ["Selection", "select"],
     "estimators.student_mixture": ["StudentTMixture"],
     "families.family": ["Family"],

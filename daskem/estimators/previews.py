@@ -1,0 +1,47 @@
+"""Ways to look at data of any kind and size."""
+
+from collections.abc import Mapping
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from daskem import data
+from daskem.data import Chunk, Output
+from daskem.engine.dataset import Dataset, fit_resources
+from daskem.engine.screening import Place, Screen
+from daskem.estimators.row_results import with_masked_rows
+from daskem.estimators.settings import generator, integer
+from daskem.records import Array
+
+
+def sample_rows(X: Any, n: int = 10_000, random_state: Any = None) -> tuple[Array, Array]:
+    """A random sample of at most `n` rows, from one pass in bounded memory.
+
+    Returns
+    -------
+    values : ndarray of shape (rows, features)
+        In the data's order, without masked rows. NaN marks a missing cell.
+    weights : ndarray of shape (rows,)
+        How many of the data's rows each one stands for.
+    """
+    if not integer(1).accepts(n):
+        raise ValueError(f"n must be an integer of at least 1, not {n!r}.")
+    rows = data.open(X)
+    with fit_resources() as resources:
+        dataset = Dataset(rows, Screen("marginalize", rows.feature_names), resources)
+        dataset.begin(int(generator(random_state).integers(2**63)), n)
+        block = dataset.sample().block()
+    return block.values.copy(), block.weights.copy()
+
+
+def as_array(X: Any) -> Any:
+    """The values as models see them: float64, features last, and NaN where masked. Lazy for stored data."""
+    rows = data.open(X)
+    output = Output(np.float64, "feature", rows.feature_names or range(rows.n_features))
+    return rows.map(partial(_values, Screen("marginalize", rows.feature_names)), {"values": output})["values"]
+
+
+def _values(screen: Screen, chunk: Chunk, number: int) -> Mapping[str, Array]:
+    part = screen(chunk, Place(number), weighted=False)
+    return with_masked_rows({"values": part.block.values.copy()}, part.kept)

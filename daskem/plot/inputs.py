@@ -1,0 +1,71 @@
+"""Models and data as pictures need them."""
+
+from dataclasses import dataclass
+from numbers import Integral
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+import daskem
+
+Feature: TypeAlias = int | str
+Array: TypeAlias = NDArray[Any]
+
+
+def need(model: Any, attribute: str, picture: str, kind: str) -> None:
+    if not hasattr(model, attribute):
+        raise ValueError(f"The picture {picture!r} needs a fitted {kind}, which this {type(model).__name__} is not.")
+
+
+def rows_for(model: Any, X: Any) -> Any:
+    """The data, with the model's features in the model's order."""
+    rows = daskem.open(X)
+    if hasattr(model, "feature_names_in_") and rows.feature_names is not None:
+        rows = rows.with_features(tuple(model.feature_names_in_))
+    if rows.n_features != getattr(model, "n_features_in_", rows.n_features):
+        raise ValueError(f"X has {rows.n_features} features, but the model has {model.n_features_in_}.")
+    return rows
+
+
+def feature_names(model: Any, n_features: int, of_data: Any = None) -> list[str]:
+    names = getattr(model, "feature_names_in_", of_data)
+    return [f"feature {j}" for j in range(n_features)] if names is None else list(map(str, names))
+
+
+def position(feature: Feature, names: list[str]) -> int:
+    if isinstance(feature, str) and feature in names:
+        return names.index(feature)
+    if isinstance(feature, Integral) and -len(names) <= int(feature) < len(names):
+        return int(feature) % len(names)
+    raise ValueError(f"There is no feature {feature!r}. Give a position below {len(names)} or one of {names[:20]}.")
+
+
+@dataclass(frozen=True)
+class Points:
+    """A weighted sample of the data."""
+
+    values: Array
+    weights: Array
+    names: list[str]
+
+    @staticmethod
+    def of(model: Any, X: Any, n: int, random_state: Any) -> "Points":
+        rows = rows_for(model, X)
+        values, weights = daskem.sample_rows(rows, n, random_state)
+        return Points(values, weights, feature_names(model, rows.n_features, rows.feature_names))
+
+    def column(self, j: int) -> tuple[Array, Array]:
+        """The values that a feature has, and their weights."""
+        seen = ~np.isnan(self.values[:, j])
+        if not seen.any():
+            raise ValueError(f"No sampled row has a value of {self.names[j]!r}. Draw another feature.")
+        return self.values[seen, j], self.weights[seen]
+
+    def limits(self, j: int) -> tuple[float, float]:
+        """The range of a feature, without the few far outliers that would squeeze the rest into a corner."""
+        values, weights = self.column(j)
+        low, high = np.quantile(values, [0.005, 0.995], weights=weights, method="inverted_cdf")
+        span = high - low or np.ptp(values) or max(abs(low), 1)
+        low, high = max(values.min(), low - 0.2 * span), min(values.max(), high + 0.2 * span)
+        return float(low - 0.05 * span), float(high + 0.05 * span)

@@ -1,0 +1,113 @@
+"""Ellipses over sampled rows."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import matplotlib.pyplot as plt
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.patches import Ellipse
+from matplotlib.patheffects import withStroke
+
+from daskem.plot.inputs import Array, Feature, Points, need, position
+from daskem.plot.marginals import draw_density
+from daskem.plot.style import add_legend, axes_or_new, colors, label_axes
+
+_MAX_PAIRED = 5
+
+
+def need_ellipses(model: Any, picture: str) -> None:
+    for attribute in "weights_", "covariances_":
+        need(model, attribute, picture, "Gaussian or Student-t mixture")
+
+
+def two_positions(features: Sequence[Feature], names: list[str]) -> list[int]:
+    if len(features) != 2 or len(names) < 2:
+        raise ValueError("Ellipses need exactly two features. Draw one feature with `density`, and more with `pairs`.")
+    return [position(feature, names) for feature in features]
+
+
+def ellipses(
+    model: Any,
+    X: Any,
+    features: Sequence[Feature] = (0, 1),
+    *,
+    n: int = 10_000,
+    random_state: Any = 0,
+    ax: Axes | None = None,
+) -> Axes:
+    """Components at two standard deviations, over `n` sampled rows that blend their colours by responsibility."""
+    need_ellipses(model, "ellipses")
+    points = Points.of(model, X, n, random_state)
+    i, j = two_positions(features, points.names)
+    ax = axes_or_new(ax)
+    draw_ellipses(ax, model, points, blended(model, points), i, j)
+    label_axes(ax, points.names[i], points.names[j])
+    add_legend(ax, len(model.weights_))
+    return ax
+
+
+def pairs(
+    model: Any,
+    X: Any,
+    features: Sequence[Feature] | None = None,
+    *,
+    n: int = 10_000,
+    random_state: Any = 0,
+    axes: Any = None,
+) -> Array:
+    """A square array of axes: `ellipses` for each pair of features, by default the first five, and their densities."""
+    need_ellipses(model, "pairs")
+    points = Points.of(model, X, n, random_state)
+    features = range(min(len(points.names), _MAX_PAIRED)) if features is None else features
+    chosen = [position(feature, points.names) for feature in features]
+    if not (size := len(chosen)):
+        raise ValueError("Give at least one feature.")
+    if axes is None:
+        figure = plt.figure(figsize=(2 + 2.2 * size, 1 + 2.2 * size), layout="constrained")
+        axes = figure.subplots(size, size, squeeze=False)
+    grid: Array = np.atleast_2d(axes)
+    if grid.shape != (size, size):
+        raise ValueError(f"axes must have the shape {(size, size)}, not {grid.shape}.")
+    shades = blended(model, points)
+    for (row, column), ax in np.ndenumerate(grid):
+        i, j = chosen[column], chosen[row]
+        if column > row:
+            ax.set_axis_off()
+            continue
+        if column == row:
+            draw_density(ax, model, points, j)
+            ax.set_yticks([])
+        else:
+            draw_ellipses(ax, model, points, shades, i, j)
+        left = "" if column else points.names[j] if row else "density"
+        label_axes(ax, points.names[i] if row == size - 1 else "", left)
+        ax.tick_params(labelbottom=row == size - 1, labelleft=column == 0, labelsize="small")
+    add_legend(grid[0, 0], len(model.weights_))
+    grid[0, 0].get_legend().set_in_layout(size == 1)  # it lies over the empty triangle
+    return grid
+
+
+def blended(model: Any, points: Points) -> Array:
+    """Each row's colour. Rows that the model leaves out are grey."""
+    palette = colors(len(model.weights_))
+    return np.asarray(np.nan_to_num(model.predict_proba(points.values) @ palette, nan=0.7).clip(0, 1))
+
+
+def draw_ellipses(ax: Axes, model: Any, points: Points, shades: Array, i: int, j: int) -> None:
+    area = float(np.clip(20_000 / len(shades), 2, 20))
+    ax.scatter(*points.values[:, [i, j]].T, s=area, c=shades, alpha=0.6, linewidths=0, rasterized=True)
+    matrices = model.covariance_matrices()[:, [i, j]][:, :, [i, j]]
+    outline = [withStroke(linewidth=2.8, foreground="white")]
+    for k, color in enumerate(colors(len(matrices))):
+        if model.weights_[k] * points.weights.sum() < 0.5:  # emptied, as variational Bayes does on purpose
+            continue
+        variances, directions = np.linalg.eigh(matrices[k])
+        width, height = 4 * np.sqrt(variances.clip(0))
+        angle = np.degrees(np.arctan2(directions[1, 0], directions[0, 0]))
+        x, y = model.means_[k, [i, j]]
+        ax.add_patch(
+            Ellipse((x, y), width, height, angle=angle, fill=False, color=color, linewidth=1.5, path_effects=outline)
+        )
+        ax.text(x, y, str(k), ha="center", va="center", size="small", weight="bold", path_effects=outline, clip_on=True)
+    ax.set(xlim=points.limits(i), ylim=points.limits(j))
