@@ -14,21 +14,31 @@ from daskem.plot.style import add_legend, axes_or_new, colors, label_axes
 
 
 def density(
-    model: Any, X: Any, feature: Feature = 0, *, n: int = 100_000, random_state: Any = 0, ax: Axes | None = None
+    model: Any,
+    X: Any,
+    feature: Feature = 0,
+    *,
+    limits: tuple[float, float] | None = None,
+    n: int = 100_000,
+    random_state: Any = 0,
+    ax: Axes | None = None,
 ) -> Axes:
-    """A mixture's density of one feature, and its weighted components, over the histogram of `n` sampled rows."""
+    """A mixture's density of one feature, and its weighted components, over the histogram of `n` sampled rows.
+
+    `limits` is the range to draw, by default the data's without far outliers.
+    """
     need(model, "probabilities_" if isinstance(model, daskem.CategoricalMixture) else "means_", "density", "mixture")
     need(model, "weights_", "density", "mixture")
     points = Points.of(model, X, n, random_state)
     j, ax = position(feature, points.names), axes_or_new(ax)
-    draw_density(ax, model, points, j)
+    draw_density(ax, model, points, j, limits)
     label_axes(ax, points.names[j], "density" if hasattr(model, "covariances_") else "probability")
     add_legend(ax, len(model.weights_), "component", Line2D([], [], color="black", label="mixture"))
     return ax
 
 
-def draw_density(ax: Axes, model: Any, points: Points, j: int) -> None:
-    (values, weights), (low, high) = points.column(j), points.limits(j)
+def draw_density(ax: Axes, model: Any, points: Points, j: int, limits: tuple[float, float] | None = None) -> None:
+    (values, weights), (low, high) = points.column(j), limits or points.limits(j)
     is_continuous = hasattr(model, "covariances_")
     edges = _bin_edges(values, low, high)
     heights = np.histogram(values, edges, weights=weights)[0] / (weights.sum() * np.diff(edges))

@@ -14,6 +14,8 @@ from daskem.plot.marginals import draw_density
 from daskem.plot.style import add_legend, axes_or_new, colors, label_axes
 
 _MAX_PAIRED = 5
+_NUMBER_POINTS = 12, 8
+_OUTLINE: list[Any] = [withStroke(linewidth=2.8, foreground="white")]
 
 
 def need_ellipses(model: Any, picture: str) -> None:
@@ -95,19 +97,28 @@ def blended(model: Any, points: Points) -> Array:
 
 
 def draw_ellipses(ax: Axes, model: Any, points: Points, shades: Array, i: int, j: int) -> None:
-    area = float(np.clip(20_000 / len(shades), 2, 20))
+    area = float(np.clip(20_000 / len(shades), 3, 20))
     ax.scatter(*points.values[:, [i, j]].T, s=area, c=shades, alpha=0.6, linewidths=0, rasterized=True)
     matrices = model.covariance_matrices()[:, [i, j]][:, :, [i, j]]
-    outline = [withStroke(linewidth=2.8, foreground="white")]
-    for k, color in enumerate(colors(len(matrices))):
-        if model.weights_[k] * points.weights.sum() < 0.5:  # emptied, as variational Bayes does on purpose
-            continue
+    ax.set(xlim=points.limits(i), ylim=points.limits(j))
+    centres, palette = model.means_[:, [i, j]], colors(len(matrices))
+    # Variational Bayes empties components on purpose.
+    present = [k for k in np.argsort(-model.weights_) if model.weights_[k] * points.weights.sum() >= 0.5]
+    for k in present:
         variances, directions = np.linalg.eigh(matrices[k])
         width, height = 4 * np.sqrt(variances.clip(0))
         angle = np.degrees(np.arctan2(directions[1, 0], directions[0, 0]))
-        x, y = model.means_[k, [i, j]]
-        ax.add_patch(
-            Ellipse((x, y), width, height, angle=angle, fill=False, color=color, linewidth=1.5, path_effects=outline)
-        )
-        ax.text(x, y, str(k), ha="center", va="center", size="small", weight="bold", path_effects=outline, clip_on=True)
-    ax.set(xlim=points.limits(i), ylim=points.limits(j))
+        ellipse = Ellipse(tuple(centres[k]), width, height, angle=angle, fill=False, color=palette[k], linewidth=1.5)
+        ax.add_patch(ellipse).set_path_effects(_OUTLINE)
+    _number(ax, centres, present)
+
+
+def _number(ax: Axes, centres: Array, components: Sequence[int]) -> None:
+    """Write each component's number at its centre, unless it would cover an earlier one's."""
+    taken: list[Array] = []
+    for k in components:
+        place = ax.transData.transform(centres[k]) * 72 / ax.figure.dpi
+        if not any((np.abs(place - other) < _NUMBER_POINTS).all() for other in taken):
+            taken.append(place)
+            x, y = centres[k]
+            ax.text(x, y, str(k), ha="center", va="center", size=8, weight="bold", path_effects=_OUTLINE, clip_on=True)
