@@ -1,9 +1,10 @@
 """The file format of models and checkpoints: an .npz of plain arrays with a JSON header. Nothing is pickled."""
 
+import glob
 import json
 import os
+import shutil
 import uuid
-import zipfile
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,11 @@ import numpy as np
 from daskem.records import Array, Record
 
 FORMAT_VERSION = 1
+_TOKEN_LENGTH = 12
+
+
+class _Refused(ValueError):
+    """The file is whole, but not one that can be used."""
 
 
 def _encode(value: Any, arrays: dict[str, Array]) -> Any:
@@ -44,13 +50,11 @@ def _decode(node: Any, arrays: Any) -> Any:
         case {"array": name, "shape": shape, "dtype": dtype}:
             array = arrays[name]
             if list(array.shape) != shape or array.dtype.str != dtype:
-                raise ValueError(
-                    f"its header gives {name} as {dtype} {shape}, but it is {array.dtype.str} {array.shape}"
-                )
+                raise _Refused(f"its header gives {name} as {dtype} {shape}, but it is {array.dtype.str} {array.shape}")
             return array
         case {"record": name, "fields": fields}:
             if name not in Record.classes:
-                raise ValueError(f"it holds a {name}, and that class has not been imported")
+                raise _Refused(f"it holds a {name}, and that class has not been imported")
             return Record.classes[name](**_decode({"dict": fields}, arrays))
         case {"dict": items}:
             return {key: _decode(each, arrays) for key, each in items.items()}
@@ -61,36 +65,63 @@ def _decode(node: Any, arrays: Any) -> Any:
     return node
 
 
+def _draft_name(path: Path, token: str) -> str:
+    return f".{path.name}.{token}.partial"
+
+
+def remove_drafts(path: Path) -> None:
+    """Those that killed writers left beside the file. Only for a file that nobody else is writing."""
+    for draft in path.parent.glob(_draft_name(Path(glob.escape(path.name)), "[0-9a-f]" * _TOKEN_LENGTH)):
+        draft.unlink(missing_ok=True)
+
+
 def write(path: str | os.PathLike[str], kind: str, content: dict[str, Any]) -> None:
     """Replace the file in one step, so that a crash or a full disk leaves the previous one whole."""
-    path, arrays = Path(path), dict[str, Any]()
+    path, arrays = _local(path), dict[str, Any]()
     header = {"daskem": kind, "format": FORMAT_VERSION, "content": _encode(content, arrays)}
     if not path.parent.is_dir():
         raise FileNotFoundError(f"Cannot write {path}: there is no folder {path.parent}")
-    draft = path.with_name(f".{path.name}.{uuid.uuid4().hex}.partial")
+    draft = path.with_name(_draft_name(path, uuid.uuid4().hex[:_TOKEN_LENGTH]))
     try:
         with draft.open("xb") as file:
             np.savez(file, header=np.frombuffer(json.dumps(header).encode(), np.uint8), **arrays)
             file.flush()
             os.fsync(file.fileno())
+        if path.is_file():
+            shutil.copymode(path, draft)
         draft.replace(path)
+    except OSError as error:
+        raise OSError(error.errno, f"Cannot write the {kind} {path}: {error.strerror or error}") from error
     finally:
         draft.unlink(missing_ok=True)
 
 
 def read(path: str | os.PathLike[str], kind: str) -> dict[str, Any]:
-    if not Path(path).exists():
+    if not _local(path).is_file():
         raise FileNotFoundError(f"There is no {kind} file at {path}")
-    try:
-        with Path(path).open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as arrays:
-            header = json.loads(arrays["header"].tobytes())
-            if header["daskem"] != kind:
-                raise ValueError(f"it is a {header['daskem']} file")
-            if header["format"] > FORMAT_VERSION:
-                raise ValueError(f"its format {header['format']} is newer than {FORMAT_VERSION}; upgrade daskem")
-            content: dict[str, Any] = _decode(header["content"], arrays)
-            return content
-    except ValueError as error:
-        raise ValueError(f"Cannot load {path} as a daskem {kind}: {error}") from error
-    except (zipfile.BadZipFile, KeyError, TypeError, EOFError, NotImplementedError, OSError) as error:
-        raise ValueError(f"Cannot load {path}: it is damaged, or not a daskem {kind} file ({error})") from error
+    with _local(path).open("rb") as file:
+        try:
+            with np.lib.npyio.NpzFile(file, allow_pickle=False) as arrays:
+                return _content(arrays, kind)
+        except _Refused as error:
+            raise ValueError(f"Cannot load {path} as a daskem {kind}: {error}") from None
+        except Exception as error:  # zipfile, zlib, NumPy and json raise a dozen kinds on damaged bytes
+            raise ValueError(f"Cannot load {path}: it is damaged, or not a daskem {kind} file ({error})") from error
+
+
+def _content(arrays: Any, kind: str) -> dict[str, Any]:
+    # NumPy may stop short of a member's end, where its checksum would be compared.
+    if (damaged := arrays.zip.testzip()) is not None:
+        raise ValueError(f"{damaged} fails its checksum")
+    header = json.loads(arrays["header"].tobytes())
+    if header["daskem"] != kind:
+        raise _Refused(f"it is a {header['daskem']} file")
+    if header["format"] > FORMAT_VERSION:
+        raise _Refused(f"its format {header['format']} is newer than {FORMAT_VERSION}; upgrade daskem")
+    return dict(_decode(header["content"], arrays))
+
+
+def _local(path: str | os.PathLike[str]) -> Path:
+    if "://" in os.fspath(path):
+        raise ValueError(f"{path} is a URL, but models and checkpoints are local files. Give a path.")
+    return Path(path).expanduser().resolve()

@@ -23,14 +23,20 @@ def load(path: str | os.PathLike[str], definition: Any = None) -> Any:
     """
     content = archive.read(path, "model")
     try:
-        kind, settings = _CLASSES[content["class"]], content["settings"]
+        if content["class"] not in _CLASSES:
+            raise ValueError(f"it holds a {content['class']}, which this version does not have")
+        kind, settings, state = _CLASSES[content["class"]], content["settings"], content["state"]
+        # A file must not be able to replace a method, or to say where a later fit writes.
+        foreign = [name for name in state if not name.endswith("_") or name.startswith("__")]
+        if foreign := foreign + [name for name in kind._not_saved if name in settings]:
+            raise ValueError(f"it sets {foreign}, which no model file does")
         for name in {"model", "family"} & settings.keys():
             if definition is None:
                 raise ValueError(f"it was fitted with {settings[name]}, which you must pass to `load`")
             settings[name] = definition
         estimator: Estimator = kind(**settings)
         check_settings(estimator)
-        return estimator._restore(content["state"])
-    except (ValueError, KeyError, TypeError, AttributeError) as error:
+        return estimator._restore(state)
+    except (ValueError, LookupError, TypeError, AttributeError) as error:
         cause = error if isinstance(error, ValueError) else f"it is damaged ({error!r})"
         raise ValueError(f"Cannot load {path} as a daskem model: {cause}") from error

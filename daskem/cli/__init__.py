@@ -1,5 +1,7 @@
 """The `daskem` command. It calls only public names, and imports them only once a command runs."""
 
+import os
+import signal
 import sys
 import warnings
 from typing import Any
@@ -10,7 +12,8 @@ from daskem.cli.commands import daskem_command
 
 
 def _one_line(message: object) -> str:
-    return " ".join(str(message).split())
+    """Also without control characters, since a message may quote the user's data."""
+    return "".join(char if char.isprintable() else "?" for char in " ".join(str(message).split()))
 
 
 def _show_warning(message: Warning | str, *unused: Any, **also_unused: Any) -> None:
@@ -20,6 +23,8 @@ def _show_warning(message: Warning | str, *unused: Any, **also_unused: Any) -> N
 def main() -> None:
     """Run the command line. A user's mistake gives one line and a non-zero status."""
     warnings.showwarning = _show_warning
+    # A job that is pre-empted then clears away its drafts and worker processes.
+    signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
     try:
         sys.exit(daskem_command(prog_name="daskem", standalone_mode=False))
     except click.exceptions.NoArgsIsHelpError as error:
@@ -31,6 +36,10 @@ def main() -> None:
     except click.ClickException as error:
         click.echo(f"Error: {_one_line(error.format_message())}", err=True)
         sys.exit(error.exit_code)
-    except (ValueError, OSError, ModuleNotFoundError, MemoryError) as error:
-        click.echo(f"Error: {_one_line(error)}", err=True)
+    except Exception as error:
+        if os.environ.get("DASKEM_TRACEBACK"):
+            raise
+        speaks_for_itself = isinstance(error, ValueError | OSError | ImportError | RuntimeError) and str(error)
+        cause = error if speaks_for_itself else f"{type(error).__name__}: {error} (DASKEM_TRACEBACK=1 shows where)"
+        click.echo(f"Error: {_one_line(cause)}", err=True)
         sys.exit(1)

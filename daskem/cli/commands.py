@@ -7,6 +7,7 @@ import click
 
 import daskem
 from daskem.cli import options as shared
+from daskem.cli.plotting import plot
 from daskem.cli.progress import fit_bars, task_bars
 
 _COVARIANCE_HELP = "full, tied, diag or spherical."
@@ -23,6 +24,9 @@ def daskem_command() -> None:
     """
 
 
+daskem_command.add_command(plot)
+
+
 @daskem_command.command()
 @click.argument("data")
 @click.option("-k", "--components", "n_components", type=int, required=True, help="Components or states.")
@@ -32,7 +36,7 @@ def daskem_command() -> None:
 def fit(data: str, output: str | None, overwrite: bool, lengths: str | None, **options: Any) -> None:
     """Fit a model and save it."""
     with shared.opened(data, options) as rows, fit_bars() as callback:
-        path = shared.model_destination(output, overwrite, rows)
+        path = shared.model_destination(output, overwrite, rows, options["checkpoint"])
         model = shared.make_estimator(callback=callback, **options)
         model.fit(rows, **shared.sequence_options(model, lengths)).save(path)
     click.echo(f"{model}\nSaved to {path}")
@@ -60,7 +64,7 @@ def select(
     """Choose the number of components, and save the best model."""
     choices = {"covariance_type": covariance_type.split(",")} if covariance_type else {}
     with shared.opened(data, options) as rows, fit_bars() as callback:
-        path = shared.model_destination(output, overwrite, rows)
+        path = shared.model_destination(output, overwrite, rows, options["checkpoint"])
         if picture:
             daskem.check_destination(rows, picture, overwrite)
         draw = picture and daskem.plot.selection_curve  # a missing extra should show before the fit

@@ -41,7 +41,7 @@ def _pairs(context: click.Context, option: click.Parameter, texts: Sequence[str]
 
 
 def counts(context: click.Context, option: click.Parameter, text: str) -> list[int]:
-    """ "2:5" is 2, 3, 4 and 5; "2:8:3" is 2, 5 and 8; and commas list several."""
+    """The range "2:5" is 2, 3, 4 and 5; "2:8:3" is 2, 5 and 8; and commas list several."""
     try:
         bounds = [[int(number) for number in piece.split(":")] for piece in text.split(",")]
         return [k for first, *rest in bounds for k in range(first, (rest or [first])[0] + 1, *rest[1:])]
@@ -120,14 +120,14 @@ def scheduler(name: str) -> Any:
     if "://" in name:
         from distributed import Client
 
-        return Client(name, timeout=15)
+        return Client(name)
     if name not in ("threads", "processes"):
         raise click.BadParameter(
             "use threads, processes or an address such as tcp://host:8786", param_hint="--scheduler"
         )
     import dask.config
 
-    return dask.config.set(scheduler=name)
+    return dask.config.set(scheduler=name, chunksize=1)  # or one process would get six tasks at a time
 
 
 def sequence_options(estimator: Any, path: str | None) -> dict[str, Any]:
@@ -154,9 +154,11 @@ def make_estimator(model_name: str, settings: dict[str, str], **given: Any) -> A
     return kind(**chosen)
 
 
-def model_destination(output: str | None, overwrite: bool, rows: Any) -> Path:
+def model_destination(output: str | None, overwrite: bool, rows: Any, checkpoint: str | None) -> Path:
     """Checked before the fit, which may take hours. A model that -o names is replaced; nothing else is."""
     path = Path(output or "model.npz")
+    if checkpoint and Path(checkpoint).resolve() == path.resolve():
+        raise click.UsageError("The checkpoint and the model need a file each.")
     if output and path.is_file() and not overwrite:
         try:
             overwrite = daskem.load(path) is not None

@@ -1,47 +1,62 @@
 """The whole state of a fit on disk, so that running the same call again goes on where it stopped."""
 
+import logging
 import os
-from collections.abc import Mapping
+import reprlib
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from daskem import archive
+from daskem.data import check_destination
 from daskem.engine.dataset import Dataset
 from daskem.engine.loop import Run
 from daskem.records import Record
+
+logger = logging.getLogger("daskem")
+
+_CONTENT = "the data's content"
+_WAY_OUT = "Delete it or give another path to start afresh."
 
 
 class Checkpoint:
     def __init__(self, path: str | os.PathLike[str], settings: Mapping[str, Any]) -> None:
         """`settings` are all that decides the fit's course, besides the data."""
-        self.path, self.identity = Path(path), dict(settings)
+        self.path, self.identity = path, dict(settings)
 
     def resume(self, data: Dataset, seed: int) -> tuple[int, list[Run]]:
         """The stored seed and runs, or else this seed and no runs."""
         rows = data.rows
+        self.path = check_destination(rows, self.path, overwrite=True)
         self.identity |= {
             "the data's shape": (rows.shape, rows.n_features),
             "the feature names": rows.feature_names,
             "the data's chunks": None if rows.in_memory else len(rows.parts),
             "the sequence lengths": data.screen.sequence_starts,
-            "the data's content": data.probe(),
+            _CONTENT: data.probe(),
         }
+        archive.remove_drafts(self.path)
         if not self.path.exists():
             self.save(data, seed, [])  # an unusable path should fail now, and not after the first pass
             return seed, []
-        state = archive.read(self.path, "checkpoint")
-        for name, value in self.identity.items():
-            # A setting that the file lacks came with a later version, whose default does as before.
-            if not _equal(stored := state["identity"].get(name, value), value):
-                values = "" if name == "the data's content" else f" ({stored!r} there, {value!r} here)"
-                raise ValueError(
-                    f"The checkpoint {self.path} is of another fit: it differs in {name}{values}. "
-                    "Delete it or give another path to start afresh."
-                )
+        state = self._read(self.path)
+        if difference := next(_differences(state["identity"], self.identity, ""), None):
+            raise ValueError(f"The checkpoint {self.path} is of another fit: it differs in {difference}. {_WAY_OUT}")
         data.restore(state["sample"], state["position"])
+        logger.info("resuming from %s", self.path)
         return state["seed"], state["runs"]
+
+    @staticmethod
+    def _read(path: Path) -> dict[str, Any]:
+        try:
+            state = archive.read(path, "checkpoint")
+        except ValueError as error:
+            raise ValueError(f"{error}. It was left as it is. {_WAY_OUT}") from error
+        if lacking := {"identity", "seed", "sample", "position", "runs"} - state.keys():
+            raise ValueError(f"The checkpoint {path} is damaged: it lacks {sorted(lacking)}. {_WAY_OUT}")
+        return state
 
     def save(self, data: Dataset, seed: int, runs: list[Run]) -> None:
         state = {
@@ -54,11 +69,33 @@ class Checkpoint:
         archive.write(self.path, "checkpoint", state)
 
 
-def _equal(a: Any, b: Any) -> bool:
-    if isinstance(a, Record):
-        return type(a) is type(b) and _equal(a.as_dict(), b.as_dict())
-    if isinstance(a, dict):
-        return isinstance(b, dict) and a.keys() == b.keys() and all(_equal(a[key], b[key]) for key in a)
-    if isinstance(a, tuple | list):
-        return isinstance(b, tuple | list) and len(a) == len(b) and all(map(_equal, a, b))
-    return bool(np.array_equal(a, b))
+def _differences(stored: Any, current: Any, name: str) -> Iterator[str]:
+    """In words, by the innermost name that each has."""
+    if isinstance(stored, np.ndarray) != isinstance(current, np.ndarray):  # a list may stand for an array
+        stored, current = (each.tolist() if isinstance(each, np.ndarray) else each for each in (stored, current))
+    if isinstance(stored, Record) and type(stored) is type(current):
+        stored, current = stored.as_dict(), current.as_dict()
+    if isinstance(stored, dict) and isinstance(current, dict):
+        for key in current | stored:
+            # A parameter that the file lacks came with a later version, whose default does as before.
+            if key in stored or not key.isidentifier():
+                yield from _differences(stored.get(key), current.get(key), f"{key} of {name}" if name else key)
+    elif _is_nested(stored) and _is_nested(current) and len(stored) == len(current):
+        for pair in zip(stored, current, strict=True):
+            yield from _differences(*pair, name)
+    elif _is_nested(stored) or _is_nested(current) or not np.array_equal(stored, current):
+        yield name if name == _CONTENT else f"{name} ({_brief(stored)} there, {_brief(current)} here)"
+
+
+def _is_nested(value: Any) -> bool:
+    return isinstance(value, tuple | list) and not all(map(np.isscalar, value))
+
+
+def _brief(value: Any) -> str:
+    if isinstance(value, list) and _is_nested(value):
+        return f"a list of {len(value)}"
+    return (
+        repr(value)
+        if isinstance(value, str)
+        else reprlib.repr(value.tolist() if isinstance(value, np.ndarray) else value)
+    )

@@ -4,14 +4,14 @@ import hashlib
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
-from functools import cache, cached_property
+from functools import cached_property
 from typing import Any
 
 import numpy as np
-from threadpoolctl import ThreadpoolController
 
 from daskem.blocks import Survey, name_columns
-from daskem.data import Part, Rows
+from daskem.data import Chunk, Part, Rows
+from daskem.engine.blas import one_blas_thread
 from daskem.engine.evaluation import Evaluation, Request, evaluate
 from daskem.engine.loop import no_rows_message
 from daskem.engine.passes import ArrayPasses, BlockPasses, Listing, PartPasses, Passes
@@ -27,11 +27,6 @@ def sample_capacity(footprint: Footprint, n_features: int) -> int:
     return max(usual, min(footprint.sample_rows, _MAX_SAMPLE_VALUES // n_features), 4 * footprint.n_components)
 
 
-@cache
-def _thread_pools() -> Any:
-    return ThreadpoolController()
-
-
 class Dataset:
     def __init__(self, rows: Rows, screen: Screen, resources: ExitStack) -> None:
         self.rows, self.screen, self._resources = rows, screen, resources
@@ -40,9 +35,7 @@ class Dataset:
 
     @cached_property
     def _compute(self) -> Any:
-        from daskem.engine.schedulers import (
-            scheduler,  # Dask is slow to import, and data in memory does without
-        )
+        from daskem.engine.schedulers import scheduler  # Dask is slow to import, and data in memory does without
 
         return self._resources.enter_context(scheduler())
 
@@ -131,11 +124,12 @@ class Dataset:
         self.drawn, self._earlier_reads = sample, position[0] - self.source.n_reads
 
     def probe(self) -> str:
-        """A digest of some rows from the start, the middle and the end."""
+        """A digest of data in memory, or of the first, middle and last part of stored data."""
         if self.rows.in_memory:
-            return "".join(ArrayPasses(self.rows.whole(), self.screen).run(Listing(_digest)))
-        n_parts = len(self.rows.parts)
-        return "".join(self.some_parts(sorted({0, n_parts // 2, n_parts - 1})).run(Listing(_digest)))
+            return _digest(self.rows.whole())
+        if not (n_parts := len(self.rows.parts)):
+            raise ValueError(no_rows_message(0))
+        return "".join(self.some_parts(sorted({0, n_parts // 2, n_parts - 1})).run(Listing(_part_digest)))
 
 
 def sampling_of(passes: Passes, seed: int, capacity: int) -> Sampling:
@@ -155,14 +149,21 @@ def _length(part: Screened) -> int:
     return part.n_read
 
 
-def _digest(part: Screened) -> str:
-    rows = part.block[:: 1 + len(part.block) // 256]
-    return hashlib.sha256(rows.values.tobytes() + rows.weights.tobytes()).hexdigest()[:16]
+def _digest(chunk: Chunk) -> str:
+    digest = hashlib.sha256()
+    for array in chunk.values, chunk.weights, chunk.mask:
+        if array is not None:
+            for start in range(0, len(array), 8192):  # so that any layout costs only a small copy
+                digest.update(array[start : start + 8192].astype("<f8").tobytes())
+    return digest.hexdigest()[:16]
+
+
+def _part_digest(part: Screened) -> str:
+    return _digest(Chunk(part.block.stored, part.block.stored_weights))
 
 
 @contextmanager
 def fit_resources() -> Iterator[ExitStack]:
-    """Holds what a dataset starts. Dask owns the threads meanwhile, so BLAS gets none of its own."""
-    with ExitStack() as resources:
-        resources.enter_context(_thread_pools().limit(limits=1, user_api="blas"))
+    """Holds what a dataset starts."""
+    with one_blas_thread(), ExitStack() as resources:
         yield resources

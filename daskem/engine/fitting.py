@@ -103,18 +103,19 @@ class Fitting:
     def __init__(self, problems: Sequence[Problem], data: Dataset, seed: int, checkpoint: Checkpoint | None) -> None:
         n_features = data.rows.n_features
         footprints = [problem.model.footprint(n_features) for problem in problems]
-        refuse_if_too_large(footprints, n_features)
+        self.owners = [number for number, problem in enumerate(problems) for _ in range(_n_runs(problem))]
+        refuse_if_too_large([footprints[owner] for owner in self.owners], n_features)
         self.problems, self.data, self.checkpoint = problems, data, checkpoint
         seed, runs = checkpoint.resume(data, seed) if checkpoint else (seed, [])
         data.begin(seed, max(sample_capacity(footprint, n_features) for footprint in footprints))
-        self.owners = [number for number, problem in enumerate(problems) for _ in range(_n_runs(problem))]
         self._survey: Survey | None = None
         self._starters: dict[int, Starter] = {}
         self.models = [problem.model.prepared(self.survey) for problem in problems]
         self.rules = [self._rule(owner) for owner in self.owners]
         self.runs = runs or [Run(self._start(number)) for number in range(len(self.owners))]
         for number, run in enumerate(runs):
-            if run.stop_reason in ("callback", "max_iter") and len(run.history) <= self.rules[number].stopping.max_iter:
+            self.rules[number].request(run)  # a rule may take its model from the run, also from a finished one
+            if run.stop_reason == "max_iter" and len(run.history) <= self.rules[number].stopping.max_iter:
                 self.runs[number] = run.replace(stop_reason=None)
 
     def sample(self) -> Sample:

@@ -10,6 +10,7 @@ from typing import Any
 from dask.task_spec import DataNode, Task, TaskRef
 
 from daskem.data import Chunk, Part
+from daskem.engine.blas import one_blas_thread
 from daskem.engine.passes import Job, PartPasses, Result, apply
 from daskem.engine.screening import Place, Screen
 
@@ -17,6 +18,14 @@ logger = logging.getLogger("daskem")
 
 _RETRY_DELAYS = (0.1, 0.5, 2.0)
 _LASTING_ERRORS = (FileNotFoundError, PermissionError, IsADirectoryError, NotADirectoryError)
+_NETWORK_PACKAGES = ("aiohttp", "aiobotocore", "botocore")
+"""Their errors, such as a response that was cut short, are not OSErrors."""
+
+
+def _may_pass(error: Exception) -> bool:
+    if isinstance(error, OSError):
+        return not isinstance(error, _LASTING_ERRORS)
+    return type(error).__module__.partition(".")[0] in _NETWORK_PACKAGES
 
 
 def _read(read: Callable[..., Chunk], inputs: Sequence[Any]) -> Chunk:
@@ -24,9 +33,9 @@ def _read(read: Callable[..., Chunk], inputs: Sequence[Any]) -> Chunk:
     for delay in _RETRY_DELAYS:
         try:
             return read(*inputs)
-        except _LASTING_ERRORS:
-            raise
-        except OSError as error:
+        except Exception as error:
+            if not _may_pass(error):
+                raise
             logger.warning("A read failed and will be tried again in %g s: %r", delay, error)
             time.sleep(delay)
     return read(*inputs)
@@ -34,7 +43,8 @@ def _read(read: Callable[..., Chunk], inputs: Sequence[Any]) -> Chunk:
 
 def _work(shared: tuple[Job[Result], Screen], place: Place, read: Callable[..., Chunk], *inputs: Any) -> Result:
     job, screen = shared
-    return apply(job, screen(_read(read, inputs), place), screen)
+    with one_blas_thread():  # a worker may have been started without a limit
+        return apply(job, screen(_read(read, inputs), place), screen)
 
 
 def _merge(merge: Callable[[Result, Result], Result], *results: Result) -> Result:

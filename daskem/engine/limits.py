@@ -16,8 +16,10 @@ def refuse_if_too_large(footprints: Sequence[Footprint], n_features: int) -> Non
     from distributed.system import MEMORY_LIMIT  # knows of containers' limits, but is slow to import
 
     if _COPIES * size > MEMORY_LIMIT:
+        n_components = max(footprint.n_components for footprint in footprints)
         raise ValueError(
-            f"The model is too large: with {n_features:,} features and {footprints[-1].n_components:,} components its "
+            f"The model is too large: with {n_features:,} features and {n_components:,} components its "
             f"statistics take {size / 1e9:,.1f} GB, and a fit about {_COPIES * size / 1e9:,.0f} GB of the "
-            f"{MEMORY_LIMIT / 1e9:,.0f} GB here. Use covariance_type='diag', or fewer features or components."
+            f"{MEMORY_LIMIT / 1e9:,.0f} GB here. "
+            "Use covariance_type='diag', or fewer features, components or starts."
         )

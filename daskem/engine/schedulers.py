@@ -1,6 +1,6 @@
 """Runs graphs on the scheduler that the user gave Dask."""
 
-import importlib.util
+import logging
 import multiprocessing
 import os
 import signal
@@ -16,9 +16,10 @@ import dask.base
 import dask.config
 import dask.multiprocessing
 import dask.threaded
-from threadpoolctl import threadpool_limits
 
 from daskem.threads import thread_count
+
+logger = logging.getLogger("daskem")
 
 Compute: TypeAlias = Callable[[dict[Any, Any], Hashable], Any]
 
@@ -38,18 +39,23 @@ def scheduler() -> Iterator[Compute]:
 
 
 def _require_daskem_on_workers(client: Any) -> None:
-    def is_installed() -> bool:  # nested, so that it travels by value to a worker that cannot import it
-        return importlib.util.find_spec("daskem") is not None
+    def version() -> str | None:  # nested, so that it travels by value to a worker that cannot import it
+        try:
+            return getattr(__import__("daskem"), "__version__", None)  # any folder of that name imports
+        except ImportError:
+            return None
 
-    answers = client.run(is_installed, on_error="ignore")  # a worker may die meanwhile
-    lacking = [address for address, installed in answers.items() if not installed]
-    if not client.run_on_scheduler(is_installed):
-        lacking.append("the scheduler")
-    if lacking:
+    versions = client.run(version, on_error="ignore")  # a worker may die meanwhile
+    if not versions:
+        logger.warning("The cluster has no workers yet. Waiting for one.")
+    versions["the scheduler"] = client.run_on_scheduler(version)
+    if lacking := [place for place, found in versions.items() if found is None]:
         raise ModuleNotFoundError(
             f"daskem is not installed on {', '.join(lacking)}. Install it wherever the cluster runs.",
             name="daskem",
         )
+    if others := [f"{found} on {place}" for place, found in versions.items() if found != version()]:
+        raise ImportError(f"daskem is {version()} here, but {', '.join(others)}. Install one version everywhere.")
 
 
 @contextmanager
@@ -66,14 +72,23 @@ def _process_pool() -> Iterator[Any]:
             "A worker process died. Either it ran out of memory, or your script starts the fit outside an "
             '`if __name__ == "__main__":` guard, which the "processes" scheduler needs.'
         ) from error
+    except BaseException:
+        _kill_workers(pool)
+        raise
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+def _kill_workers(pool: Any) -> None:
+    """Shutting down would wait for tasks whose results nobody wants. There is no public way before Python 3.14."""
+    for process in list(pool._processes.values()):
+        process.kill()
+    pool._result_queue._writer.close()  # or the pool would wait for the rest of a result that was cut off
 
 
 def _start_worker() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle
     os.environ["OPENBLAS_NUM_THREADS"] = os.environ["MKL_NUM_THREADS"] = "1"  # for libraries yet to be loaded
-    threadpool_limits(1, "blas")
     threading.Thread(target=_exit_with_parent, daemon=True).start()
 
 
