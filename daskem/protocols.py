@@ -23,6 +23,9 @@ class OutsideSupport(ValueError):
         super().__init__(column, problem)
         self.column, self.problem = column, problem
 
+    def __str__(self) -> str:
+        return f"The data in column {self.column} {self.problem}"
+
 
 class Footprint(NamedTuple):
     """Rough sizes, from which the engine plans threads, samples and the search for a start."""

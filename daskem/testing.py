@@ -5,12 +5,15 @@ from collections.abc import Sequence
 from functools import reduce
 from typing import Any
 
+import cloudpickle  # type: ignore[import-untyped]
 import numpy as np
 
 from daskem import data
 from daskem.blocks import Block
 from daskem.engine.dataset import Dataset, fit_resources, survey_of
 from daskem.engine.screening import Screen
+from daskem.families.family import Family
+from daskem.models.mixture import Mixture
 from daskem.protocols import Model, SequenceModel
 from daskem.records import Tree, leaves
 from daskem.statistics import add, flatten, scale, unflatten
@@ -25,12 +28,15 @@ def check_model(model: Any, X: Any, *, n_iterations: int = 10, random_state: int
 
     Parameters
     ----------
-    model : Model, or an estimator whose model is to be checked
+    model : Model, Family or estimator
+        A family is checked in a mixture of two.
     X : data
         A few thousand rows are enough.
     """
     rows = data.open(X)
-    if not isinstance(model, Model):
+    if isinstance(model, Family):
+        model = Mixture(model, 2)
+    elif not isinstance(model, Model):
         model = model._model(rows.n_features)
     starts = np.zeros(1, np.intp) if isinstance(model, SequenceModel) else None
     with fit_resources() as resources:
@@ -60,7 +66,7 @@ def _require(holds: Any, complaint: str) -> None:
 
 def _copied(value: Any) -> Any:
     try:
-        return pickle.loads(pickle.dumps(value))
+        return pickle.loads(cloudpickle.dumps(value))  # as Dask does, so that local classes pass
     except (pickle.PicklingError, AttributeError, TypeError) as error:
         raise AssertionError(f"A {type(value).__name__} does not pickle, so workers cannot have it: {error}") from error
 
@@ -97,6 +103,10 @@ def _check_sums(model: Model, params: Tree, block: Block, whole: Tree) -> None:
     _require_close(split, whole, "The E-step depends on how the rows are split: it must give sums over rows")
     doubled = model.e_step(params, block.replace(stored_weights=2 * block.weights))
     _require_close(doubled, scale(whole, 2), "The E-step does not count rows by `block.weights`")
+    if not isinstance(model, SequenceModel):  # whose weights are alike along a sequence
+        uneven = block.replace(stored_weights=block.weights * np.where(np.arange(len(block)) < middle, 2, 1))
+        repeated = _summed(model, params, [block, block[:middle]])
+        _require_close(model.e_step(params, uneven), repeated, "The E-step does not use each row's `block.weights`")
 
 
 def _check_natural_parameters(model: Model, params: Tree, block: Block, statistics: Tree) -> None:

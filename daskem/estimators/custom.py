@@ -1,8 +1,11 @@
 """Estimators for the user's own model or family."""
 
+import zlib
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
+
+import numpy as np
 
 from daskem.engine.fitting import Fit, Start
 from daskem.estimators.base import given_start
@@ -12,14 +15,29 @@ from daskem.estimators.settings import instance, one_of, setting
 from daskem.families.family import Family
 from daskem.models.mixture import Mixture
 from daskem.protocols import Missing, Model
-from daskem.records import Tree
+from daskem.records import Record, Tree
 
 
 def _describe(definition: Model | Family) -> str:
     """What stands for code in a file: enough to tell one configuration from another."""
-    plain = bool | int | float | str | None
-    settings = ", ".join(f"{name}={value!r}" for name, value in vars(definition).items() if isinstance(value, plain))
-    return f"{type(definition).__qualname__}({settings})"
+    kind = type(definition)
+    names = [name for name in vars(definition) if not isinstance(getattr(kind, name, None), cached_property)]
+    return f"{kind.__qualname__}({', '.join(f'{name}={_shown(getattr(definition, name))}' for name in names)})"
+
+
+def _shown(value: Any) -> str:
+    """The same in every process, which `repr` need not be."""
+    if isinstance(value, bool | int | float | str | None):
+        return repr(value)
+    if isinstance(value, Model | Family):
+        return _describe(value)
+    if isinstance(value, Record):
+        value = value.as_dict()
+    if isinstance(value, dict | tuple | list):
+        return f"({', '.join(map(_shown, value.items() if isinstance(value, dict) else value))})"
+    if isinstance(value, np.ndarray | np.generic) and value.dtype != object:
+        return f"<array {value.shape} {zlib.crc32(value.tobytes()):08x}>"
+    return f"<{getattr(value, '__qualname__', type(value).__qualname__)}>"
 
 
 @dataclass(eq=False, repr=False, kw_only=True)

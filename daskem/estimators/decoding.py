@@ -16,10 +16,18 @@ from daskem.engine.screening import Place, Screen, Screened
 from daskem.estimators.row_results import outputs_for
 from daskem.estimators.sequences import sequence_dataset
 from daskem.models.hmm import HMM, HMMParameters
-from daskem.models.inference import Context
+from daskem.models.inference import Context, Smoothed
 from daskem.records import Array
 
 SEGMENT = np.dtype([(name, np.int64) for name in ("sequence", "start", "end", "state")])
+
+
+def _require_possible(log_probability: float) -> None:
+    if not np.isfinite(log_probability):
+        raise ValueError(
+            "The sequence is impossible under this model: some values are so far out that every state's density "
+            "is zero. Leave them out with daskem.open(..., mask=) or nodata=."
+        )
 
 
 @dataclass(frozen=True)
@@ -34,11 +42,16 @@ class _PartDecoder:
     def path(self, part: Screened) -> tuple[Array, float]:
         context = self.for_path[part.place.part] if self.for_path else None
         path, log_probability = self.model.inference(self.params).best_path(part.block, context)
+        _require_possible(log_probability)
         return path if part.block.observed is None else np.where(part.block.observed, path, -1), log_probability
 
-    def _smoothed(self, part: Screened, smooth: bool) -> Any:
+    def _smoothed(self, part: Screened, smooth: bool) -> Iterator[Smoothed]:
         context = self.for_sums[part.place.part] if self.for_sums else None
-        return self.model.inference(self.params).smoothed(part.block, context, smooth)
+        if context is not None:  # the fault may lie in a later part
+            _require_possible(context.after.max())
+        for segment in self.model.inference(self.params).smoothed(part.block, context, smooth):
+            _require_possible(segment.log_likelihood)
+            yield segment
 
     def totals(self, part: Screened) -> tuple[float, int, int]:
         return sum(each.log_likelihood for each in self._smoothed(part, False)), part.n_rows, part.n_read

@@ -21,9 +21,9 @@ from daskem.estimators.row_results import Classifier, outputs_for
 from daskem.estimators.sequences import open_sequences, sequence_dataset
 from daskem.estimators.settings import (
     NONE,
+    Allowed,
     check_settings,
     checked_probabilities,
-    instance,
     integer,
     one_of,
     setting,
@@ -34,7 +34,7 @@ from daskem.models.hmm import HMM, HMMParameters
 from daskem.protocols import Missing
 from daskem.records import Array, Tree
 
-_LETTERS = instance("a string of letters", str) | NONE
+_LETTERS = Allowed(lambda value: isinstance(value, str) and set(value) <= set("stmcle"), "letters of 'stmcle'") | NONE
 _DECODERS = "viterbi", "map"
 
 
@@ -96,8 +96,10 @@ class HMMEstimator(Estimator, Classifier):
     def _emission_width(self) -> int:
         """The number of features, by the attributes."""
 
-    def _given_emissions(self, letters: set[str]) -> Any:
+    def _given_emissions(self, letters: set[str], n_features: int) -> Any:
         """The emissions that every start has, from the attributes of these letters."""
+        if (width := self._emission_width()) != n_features:
+            raise ValueError(f"X has {n_features} features, but the attributes that were set have {width}.")
         return self._emissions()
 
     def _updates(self, letter: str) -> bool:
@@ -123,10 +125,15 @@ class HMMEstimator(Estimator, Classifier):
     def _model(self, n_features: int) -> HMM:
         letters = {"startprob": "s", "transmat": "t", "emissions": "".join(self._emission_attributes)}
         frozen = frozenset(name for name in letters if not any(map(self._updates, letters[name])))
-        priors = [np.asarray(prior, float) - 1 for prior in (self.startprob_prior, self.transmat_prior)]
-        if not all(prior.min() >= 0 for prior in priors):
-            raise ValueError("startprob_prior and transmat_prior must be at least 1.")
+        priors = self._prior_counts("startprob_prior", 1), self._prior_counts("transmat_prior", 2)
         return HMM(self._family(n_features), self.n_components, frozen, {}, *priors)
+
+    def _prior_counts(self, name: str, n_axes: int) -> Array:
+        concentrations, shape = np.asarray(getattr(self, name), float), (self.n_components,) * n_axes
+        fits = concentrations.shape in ((), shape[:1], shape)
+        if not (fits and 1 <= concentrations.min() <= concentrations.max() < np.inf):
+            raise ValueError(f"{name} must be finite and at least 1: a number, or an array of the shape {shape}.")
+        return np.asarray(concentrations - 1)
 
     def _kept_letters(self) -> set[str]:
         """Those of the attributes that the start takes as they are."""
@@ -141,14 +148,12 @@ class HMMEstimator(Estimator, Classifier):
         n_features, kept = dataset.rows.n_features, self._kept_letters()
         given = {name: self._chain(name[0]) for name in ("startprob", "transmat") if name[0] in kept}
         if letters := kept & self._emission_attributes.keys():
-            if (width := self._emission_width()) != n_features:
-                raise ValueError(f"X has {n_features} features, but the attributes that were set have {width}.")
-            given["emissions"] = self._given_emissions(letters)
+            given["emissions"] = self._given_emissions(letters, n_features)
         is_complete = len(kept) == 2 + len(self._emission_attributes)
         problem = self._posed(
             n_features, partial(given_start, self._parameters()) if is_complete else None, self.n_iter
         )
-        model = replace(problem.model, given=given)
+        model = replace(self._model(n_features), given=given)
         return replace(problem, model=model, algorithm="em" if self.algorithm == "em" else "auto")
 
     def _publish(self, fit: Fit) -> None:

@@ -48,7 +48,7 @@ class GaussianHMM(HMMEstimator):
     @property
     def covars_(self) -> Array:
         n_features = self._emission_width()
-        matrices = STRUCTURES[self.covariance_type].matrices(self._covariances(), n_features)
+        matrices = STRUCTURES[self.covariance_type].matrices(self._covariances(n_features), n_features)
         return np.broadcast_to(matrices, (self.n_components, n_features, n_features)).copy()
 
     @covars_.setter
@@ -62,25 +62,24 @@ class GaussianHMM(HMMEstimator):
     def _emission_width(self) -> int:
         return int(np.shape(self.means_ if hasattr(self, "means_") else self.covariances_)[-1])
 
-    def _covariances(self) -> Array:
+    def _covariances(self, n_features: int) -> Array:
         structure = STRUCTURES[self.covariance_type]
-        return checked_covariances(self.covariances_, "covars_", structure, self.n_components, self._emission_width())
+        return checked_covariances(self.covariances_, "covars_", structure, self.n_components, n_features)
 
-    def _means(self) -> Array:
-        return checked_array(self.means_, "means_", (self.n_components, self._emission_width()))
+    def _means(self, n_features: int) -> Array:
+        return checked_array(self.means_, "means_", (self.n_components, n_features))
 
     def _family(self, n_features: int) -> Gaussian:
         frozen = frozenset(name for name in ("means", "covariances") if not self._updates(name[0]))
         return Gaussian(self.covariance_type, self.reg_covar, self.missing, frozen)
 
     def _emissions(self) -> Gaussians:
-        return Gaussians.of(self._means(), self._covariances(), STRUCTURES[self.covariance_type])
+        n_features = self._emission_width()
+        return Gaussians.of(self._means(n_features), self._covariances(n_features), STRUCTURES[self.covariance_type])
 
-    def _given_emissions(self, letters: set[str]) -> Any:
-        means, covariances = (
-            self._means() if "m" in letters else None,
-            self._covariances() if "c" in letters else None,
-        )
+    def _given_emissions(self, letters: set[str], n_features: int) -> Any:
+        means = self._means(n_features) if "m" in letters else None
+        covariances = self._covariances(n_features) if "c" in letters else None
         return partial(_amended, self.covariance_type, means, covariances)
 
     def _publish_emissions(self, emissions: Gaussians, family: Gaussian) -> None:
@@ -92,7 +91,7 @@ class GaussianHMM(HMMEstimator):
         yield from describe_floors(self.floors_, self._names)
 
     def _table(self) -> dict[str, Array]:
-        return super()._table() | display.by_feature("mean", self._means(), self._names)
+        return super()._table() | display.by_feature("mean", self.means_, self._names)
 
 
 def _amended(covariance_type: str, means: Array | None, covariances: Array | None, start: Gaussians) -> Gaussians:

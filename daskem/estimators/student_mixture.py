@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from daskem.estimators.gaussian_components import EllipticalMixture
-from daskem.estimators.settings import NONE, POSITIVE, checked_array, one_of, setting
+from daskem.estimators.settings import NONE, checked_array, number, one_of, setting
 from daskem.families.student import StudentT, StudentTs
 from daskem.protocols import Missing
 from daskem.records import Array
@@ -20,7 +20,8 @@ class StudentTMixture(EllipticalMixture):
     Parameters
     ----------
     degrees_of_freedom : float, optional
-        Fixed for all components. By default each learns its own, between 0.5 and 1000.
+        Fixed for all components, at most 1e6, beyond which rounding would show. By default
+        each learns its own, between 0.5 and 1000.
     missing : {"raise", "drop"}, default "raise"
 
     Attributes
@@ -28,7 +29,7 @@ class StudentTMixture(EllipticalMixture):
     degrees_of_freedom_ : ndarray of shape (n_components,)
     """
 
-    degrees_of_freedom: float | None = setting(None, POSITIVE | NONE)
+    degrees_of_freedom: float | None = setting(None, number(0.01, 1e6) | NONE)
     missing: Missing = setting("raise", one_of("raise", "drop"))
 
     def _family(self, n_features: int) -> StudentT:

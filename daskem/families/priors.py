@@ -1,5 +1,6 @@
 """Conjugate priors for Gaussian mixtures."""
 
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -39,10 +40,10 @@ class Prior(Record):
     def checked(self, structure: Structure, n_components: int, n_features: int) -> "Prior":
         """With arrays in daskem's own shapes."""
         strength = 2 * n_features + 4.0 if self.covariance_strength is None else self.covariance_strength
-        if not (0 <= self.mean_strength < np.inf and 0 <= strength < np.inf and np.min(self.weight_concentration) >= 1):
-            raise ValueError(
-                "A prior's strengths must not be negative, and its weight_concentration must be at least 1."
-            )
+        if not all(isinstance(each, Real) and 0 <= float(each) < np.inf for each in (self.mean_strength, strength)):
+            raise ValueError("The prior's strengths must be finite numbers that are not negative.")
+        if not np.asarray(self.weight_concentration, float).min() >= 1:
+            raise ValueError("The prior's weight_concentration must be at least 1.")
 
         def shaped(name: str, shapes: dict[tuple[int, ...], tuple[int, ...]]) -> Any:
             if (value := getattr(self, name)) is None:
@@ -55,8 +56,10 @@ class Prior(Record):
         single = structure.shape(*one)
         shapes = {single[1:]: single} | ({(): single} if single == (1, 1) else {})
         covariance = shaped("covariance", shapes | {structure.public_shape(*each): structure.shape(*each)})
-        if covariance is not None and not np.isfinite(structure.factors(covariance)).all():
-            raise ValueError("The prior's covariance must be positive definite.")
+        if covariance is not None:
+            is_symmetric = covariance.ndim == 2 or np.abs(covariance - covariance.mT).max() <= 1e-6 * covariance.max()
+            if not (is_symmetric and np.isfinite(structure.factors(covariance)).all()):
+                raise ValueError("The prior's covariance must be symmetric and positive definite.")
         concentration = shaped("weight_concentration", {(): (), (n_components,): (n_components,)})
         return Prior(
             concentration,
@@ -69,8 +72,8 @@ class Prior(Record):
     def completed(self, survey: Survey, structure: Structure, n_components: int) -> "Prior":
         sample = survey.sample
         values = np.ma.masked_invalid(sample.values)
-        mean = np.ma.average(values, axis=0, weights=sample.weights).filled()
-        variances = np.ma.average((values - mean) ** 2, axis=0, weights=sample.weights).filled()
+        mean = np.asarray(np.ma.average(values, axis=0, weights=sample.weights))
+        variances = np.asarray(np.ma.average((values - mean) ** 2, axis=0, weights=sample.weights))
         shrunk = variances / n_components ** (2 / sample.n_features) / (2 * sample.n_features + 4)
         return self.replace(
             mean=mean[None] if self.mean is None else self.mean,

@@ -76,13 +76,23 @@ class StudentT(CompiledFamily):
         evenness = sums.evenness + sums.counts * (digamma(half_posterior) - np.log(half_posterior))
         return StudentStatistics(self.gaussian.collect(params.shapes, plan.gaussian, sums.moments), evenness)
 
+    def coordinates(self, block: Block) -> Array:
+        """Outliers are pulled in, or every start would spend a component on them."""
+        low, high = np.quantile(block.values[:: 1 + len(block) // 4096], [0.1, 0.9], axis=0)
+        margin = np.where(high > low, (high - low) / 2, np.inf)
+        result: Array = block.values.clip(low - margin, high + margin)
+        return result
+
     def provisional(self, block: Block, responsibilities: Array) -> StudentTs:
-        counts = responsibilities.sum(axis=0)
-        shapes = self.gaussian.maximize(None, self.gaussian.statistics(None, block, responsibilities), counts)
+        counts, tamed = responsibilities.sum(axis=0), block.values.copy()
+        labels = responsibilities.argmax(axis=1)
+        for rows in (np.flatnonzero(labels == label) for label in np.unique(labels)):
+            tamed[rows] = self.coordinates(block[rows])
+        shapes = self.gaussian.maximize(None, self.gaussian.statistics(None, Block(tamed), responsibilities), counts)
         return StudentTs(shapes, np.full(len(counts), self.dof or _FIRST_DOF))
 
     def maximize(self, params: StudentTs | None, statistics: StudentStatistics, counts: Array) -> StudentTs:
-        shapes = self.gaussian.maximize(params and params.shapes, statistics.moments, counts)
+        shapes = self.gaussian.maximize(None if params is None else params.shapes, statistics.moments, counts)
         if self.dof is not None:
             return StudentTs(shapes, np.full(len(counts), float(self.dof)))
         # Solve log(a) − ψ(a) = gap for a = ν / 2, by Minka's Newton steps on 1 / a.

@@ -37,6 +37,8 @@ def conditioned(params: MixtureParameters, structure: Structure, known: list[int
     scored = Gaussian(structure.name).score(
         params.components, params.log_weights, Block(row, None, True), ["probabilities"]
     )
+    if not scored["probabilities"].sum() > 0:
+        raise ValueError("The given values are so far out that every component's density is zero.")
     if isinstance(structure, Full):
         crossed = covariances[:, known][:, :, free]
         slopes = np.linalg.solve(covariances[:, known][:, :, known], crossed).mT
