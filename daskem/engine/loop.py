@@ -106,11 +106,16 @@ def no_rows_message(n_masked: int) -> str:
 def largest_change(before: Tree, after: Tree) -> float:
     """The largest change in any array of parameters, relative to that array's largest entry."""
     changes = [0.0]
-    for old, new in zip(leaves(before), leaves(after), strict=True):
+    for old, new in zip(_real_leaves(before), _real_leaves(after), strict=True):
         finite = np.isfinite(old) & np.isfinite(new)
         if size := np.abs(new).max(where=finite, initial=0):
             changes.append(np.abs(np.subtract(new, old, where=finite, out=np.zeros(np.shape(new)))).max() / size)
     return max(changes)
+
+
+def _real_leaves(params: Tree) -> Iterator[Any]:
+    """Without counters and flags, which a given start may lack."""
+    return (leaf for leaf in leaves(params) if np.asarray(leaf).dtype.kind == "f")
 
 
 def iterate(

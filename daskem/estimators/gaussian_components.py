@@ -22,7 +22,8 @@ def checked_covariances(value: Any, name: str, structure: Structure, n_component
     """Covariances or precisions in scikit-learn's shape, checked and in ours."""
     array = checked_array(value, name, structure.public_shape(n_components, n_features))
     array = array.reshape(structure.shape(n_components, n_features))
-    is_symmetric = array.ndim == 2 or np.abs(array - array.mT).max() <= 1e-6 * np.abs(array).max()
+    roots = np.sqrt(np.abs(structure.variances(array)))
+    is_symmetric = array.ndim == 2 or (np.abs(array - array.mT) <= 1e-5 * structure.outer(roots, roots)).all()
     if not (is_symmetric and np.isfinite(structure.factors(array)).all()):
         raise ValueError(f"{name} must be symmetric and positive definite.")
     return array
@@ -41,7 +42,10 @@ def describe_floors(floors: Floors | None, names: tuple[str, ...] | None) -> Ite
                 "log-likelihood alike, and says nothing of the clusters. Leave it out."
             )
     if floors.too_few_rows:
-        yield "There are too few rows for so many covariances, which rest on a floor. Use covariance_type='diag' or a prior."
+        yield (
+            "There are too few rows for so many covariances, which rest on a floor. "
+            "Use covariance_type='diag' or a prior."
+        )
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -65,7 +69,7 @@ class EllipticalMixture(MixtureEstimator):
     """
 
     covariance_type: str = setting("full", one_of(*STRUCTURES))
-    reg_covar: float | Literal["auto"] = setting("auto", number(0) | one_of("auto"))
+    reg_covar: float | Literal["auto"] = setting("auto", number(0, 1e300) | one_of("auto"))
 
     @property
     def _structure(self) -> Structure:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 
@@ -15,12 +15,17 @@ from daskem.engine.dataset import Dataset, fit_resources, sample_capacity, sampl
 from daskem.engine.evaluation import Evaluation, Request, evaluate
 from daskem.engine.fitting import Fit, Fitting, Problem, Start
 from daskem.engine.grouping import ByGroup
-from daskem.engine.loop import Rule, Run, Scored, no_rows_message
+from daskem.engine.loop import Run, Scored, no_rows_message
 from daskem.engine.online import Stepwise
 from daskem.engine.stream import Stream
 from daskem.estimators.base import Estimator, given_start, matched
 from daskem.estimators.settings import BOOLEAN, check_settings, integer, number, setting
 from daskem.records import Record, Tree
+
+
+def _is_empty(batch: Any) -> bool:
+    shape = getattr(batch, "shape", None)
+    return shape is not None and len(shape) > 0 and isinstance(shape[0], int) and shape[0] == 0
 
 
 class Statistics(Record):
@@ -69,15 +74,17 @@ class IndependentRowsEstimator(Estimator):
         n_features = dataset.rows.n_features
         if not self._is_warm():
             return self._posed(n_features, self._start(n_features), self.max_iter, self.learning_decay)
+        return self._posed(n_features, partial(given_start, self._parameters()), self.max_iter, self.learning_decay)
+
+    def _open_to_fit(self, X: Any, sample_weight: Any = None, goes_on: bool = False) -> Rows:
+        check_settings(self)
+        if not (goes_on or self._is_warm()):
+            return data.open(X, weights=sample_weight)
         try:
             self._check_state()
         except ValueError as error:
-            raise ValueError(f"warm_start needs the settings of the last fit: {error}") from None
-        return self._posed(n_features, partial(given_start, self._parameters()), self.max_iter, self.learning_decay)
-
-    def _open_to_fit(self, X: Any, sample_weight: Any = None) -> Rows:
-        check_settings(self)
-        return self._open(X, sample_weight) if self._is_warm() else data.open(X, weights=sample_weight)
+            raise ValueError(f"warm_start and partial_fit need the settings of the last fit: {error}") from None
+        return self._open(X, sample_weight)
 
     def _training_data(self, X: Any, sample_weight: Any = None) -> AbstractContextManager[Dataset]:
         return self._dataset(self._open_to_fit(X, sample_weight))
@@ -85,7 +92,8 @@ class IndependentRowsEstimator(Estimator):
     def _adopt(self, fit: Fit, rows: Rows, quietly: bool = False) -> None:
         self.lower_bounds_ = fit.history[1:].tolist()
         self.statistics_ = Statistics(fit.statistics, fit.log_likelihood, fit.n_samples, fit.total_weight)
-        self._stream: tuple[Rule, Run] | None = None
+        self._stream: tuple[Stepwise, Run] | None = None
+        self.__dict__.pop("_draws", None)  # the same fit gives the same samples
         super()._adopt(fit, rows, quietly)
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
@@ -115,6 +123,7 @@ class IndependentRowsEstimator(Estimator):
             raise ValueError("An iterator can be read only once, so it needs algorithm='online'.")
         if sample_weight is not None:
             raise ValueError("Give each batch its own weights, as daskem.open(batch, weights=...).")
+        batches = (batch for batch in batches if not _is_empty(batch))
         if (first := next(batches, None)) is None:
             raise ValueError(no_rows_message(0))
         rows = self._open_to_fit(first)
@@ -125,10 +134,10 @@ class IndependentRowsEstimator(Estimator):
 
     def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Update the model with one batch, by stepwise EM. It goes on from any earlier fit."""
-        check_settings(self)
-        rows = self._open(X, sample_weight) if hasattr(self, "converged_") else data.open(X, weights=sample_weight)
+        rows = self._open_to_fit(X, sample_weight, goes_on=hasattr(self, "converged_"))
         with self._dataset(rows) as dataset:
             rule, run = getattr(self, "_stream", None) or self._begin_stream(dataset)
+            rule.decay = self.learning_decay
             request, totals = rule.request(run), run.best and run.best.evaluation
             capacity = sample_capacity(request.model.footprint(rows.n_features), rows.n_features)
             seed = run.memory.samples[0].seed if run.memory else dataset.seed
@@ -148,11 +157,11 @@ class IndependentRowsEstimator(Estimator):
         self._stream = rule, run.replace(stop_reason=None)
         return self
 
-    def _begin_stream(self, dataset: Dataset) -> tuple[Rule, Run]:
+    def _begin_stream(self, dataset: Dataset) -> tuple[Stepwise, Run]:
         if not hasattr(self, "converged_"):
             problem = replace(self._problem(dataset), algorithm="online")
             fitting = Fitting([problem], dataset, self._seed(), None)
-            return fitting.rules[0], fitting.runs[0]
+            return cast(Stepwise, fitting.rules[0]), fitting.runs[0]
         params, earlier = self._parameters(), self.statistics_
         totals = Evaluation(earlier.sums, earlier.log_likelihood, earlier.total_weight, self.n_samples_, self.n_masked_)
         run = Run(params, Scored(params, self.lower_bound_, totals), tuple(self.history_))

@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -166,7 +167,7 @@ class _Contest:
                     fitting.stop(number, "outranked")
 
     def _table(self, fits: Sequence[Fit]) -> dict[str, Array]:
-        table = {name: np.array([settings[name] for settings in self.combinations]) for name in self.combinations[0]}
+        table = {name: _column([settings[name] for settings in self.combinations]) for name in self.combinations[0]}
         table["log_likelihood"] = np.array([fit.log_likelihood / fit.total_weight for fit in fits])
         table["n_parameters"] = np.array([fit.model.n_parameters(fit.params) for fit in fits])
         table |= {name: np.array([self._penalised(fit, name) for fit in fits]) for name in ("aic", "bic")}
@@ -181,6 +182,13 @@ class _Contest:
                 raise ValueError("There are too few rows to hold some out. Use criterion='bic'.")
             table["heldout"] = np.array([-each.log_likelihood / each.weight for each in unseen])
         return table | {"collapsed": np.array([_has_collapsed(fit) for fit in fits])}
+
+
+def _column(values: list[Any]) -> Array:
+    """`np.array` would turn numbers among strings into strings, and arrays into further axes."""
+    if all(isinstance(value, Real) for value in values) or all(isinstance(value, str) for value in values):
+        return np.array(values)
+    return np.fromiter(values, object)
 
 
 def _has_collapsed(fit: Fit) -> bool:

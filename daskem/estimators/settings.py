@@ -58,7 +58,10 @@ def check_settings(estimator: Any) -> None:
 
 def checked_array(value: Any, name: str, shape: tuple[int, ...]) -> Array:
     """A float64 copy of an array that the user gave."""
-    array = np.array(value, dtype=np.float64)
+    try:
+        array = np.array(value, dtype=np.float64)
+    except (TypeError, ValueError):
+        raise ValueError(f"{name} must be an array of numbers with the shape {shape}.") from None
     if array.shape != shape:
         raise ValueError(f"{name} must have the shape {shape}, not {array.shape}.")
     if not np.isfinite(array).all():

@@ -199,7 +199,6 @@ class Diagonal(Structure):
         return result
 
     def floored(self, covariances: Array, floors: Array) -> tuple[Array, Array, Array]:
-        floors = self.from_variances(floors[None])
         raised = np.maximum(covariances, floors)
         return raised, self.factors(raised), (covariances < floors).sum(axis=1)
 
@@ -223,6 +222,10 @@ class Spherical(Diagonal):
     def from_variances(self, variances: Array) -> Array:
         result: Array = variances.mean(axis=1, keepdims=True)
         return result
+
+    def floored(self, covariances: Array, floors: Array) -> tuple[Array, Array, Array]:
+        """A sphere has collapsed only once it is too small for the finest column."""
+        return super().floored(covariances, floors.min(keepdims=True))
 
 
 STRUCTURES: dict[str, Structure] = {each.name: each for each in (Full(), Tied(), Diagonal(), Spherical())}

@@ -6,7 +6,7 @@ would depend on units. These floors scale with their columns and ignore outliers
 
 import numpy as np
 
-from daskem.blocks import Survey
+from daskem.blocks import Survey, name_columns
 from daskem.records import Array, Record
 
 _ROWS = 4096
@@ -25,6 +25,7 @@ class Floors(Record):
 
 def find_floors(survey: Survey, n_matrices: int) -> Floors:
     """`n_matrices` is the number of covariance matrices to be fitted, and 0 for diagonal ones."""
+    _require_squarable(survey)
     sample = survey.sample.without_gaps()
     n_features = sample.n_features
     # A prime step does not fall in with the period of sorted or gridded rows.
@@ -40,10 +41,22 @@ def find_floors(survey: Survey, n_matrices: int) -> Floors:
     if too_few_rows:
         deviations = np.fmax(deviations, 0.3 * np.nanstd(values, axis=0))
     elif n_matrices and n_features > 1:
-        dependent, scales = _dependent_columns(values)
+        # float32 far from zero keeps a linear relation only to within its coarse rounding.
+        roundings = 4 * np.finfo(np.float32).eps * np.fmin.reduce(np.abs(values)) * (sample.stored.dtype == np.float32)
+        dependent, scales = _dependent_columns(values, roundings)
         # Well above rounding, so that all components get the same variance in the direction that has none.
-        deviations[dependent] = np.maximum(deviations, 1e-3 * scales)[dependent]
+        deviations[dependent] = np.max([deviations, 1e-3 * scales, roundings], axis=0)[dependent]
     return Floors(deviations**2, constant, dependent, too_few_rows)
+
+
+def _require_squarable(survey: Survey) -> None:
+    sizes = np.maximum(-survey.low, survey.high)
+    for columns, fault in (sizes > 1e145, "too large"), ((sizes > 0) & (sizes < 1e-140), "too small"):
+        if columns.any():
+            raise ValueError(
+                f"The data in {name_columns(np.flatnonzero(columns), survey.feature_names)} has values {fault} to "
+                "square in float64. Change their unit, or replace a fill value with NaN."
+            )
 
 
 def _finest_steps(values: Array) -> Array:
@@ -55,7 +68,7 @@ def _finest_steps(values: Array) -> Array:
     return np.sort(np.where(real, steps, np.inf), axis=0)[ranks, np.arange(values.shape[1])]
 
 
-def _dependent_columns(values: Array) -> tuple[Array, Array]:
+def _dependent_columns(values: Array, roundings: Array) -> tuple[Array, Array]:
     """Which columns are dependent, and a typical distance between two values of each."""
     n_features = values.shape[1]
     differences = np.diff(values[~np.isnan(values).any(axis=1)], axis=0)
@@ -71,4 +84,5 @@ def _dependent_columns(values: Array) -> tuple[Array, Array]:
     lengths = np.sqrt(np.where(scales > 0, gram.diagonal(), 1))
     correlation = gram / np.outer(lengths, lengths) + 1e-13 * np.eye(n_features)
     unexplained = np.linalg.cholesky(correlation).diagonal() ** 2
-    return (unexplained < _DEPENDENT) & (scales > 0), scales
+    limits = np.clip((roundings / np.where(scales > 0, scales, 1)) ** 2, _DEPENDENT, 1e-5)
+    return (unexplained < limits) & (scales > 0), scales

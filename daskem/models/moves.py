@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 import numpy as np
+from scipy.spatial.distance import cdist
 
 from daskem.blocks import Block
 from daskem.models.kmeans import draw
@@ -74,18 +75,32 @@ def _cores(labels: Array, scores: Array) -> Array:
 def _with_neighbourhoods(
     shares: Array, scores: Array, points: Array, weights: Array, rng: np.random.Generator
 ) -> Array:
-    """Add small components around ill-fitted rows, and around random ones, which may lie in a clump."""
+    """Add small components around ill-fitted rows, and around rows that lie closer than the model expects."""
     n_rows, n_features = points.shape
     size = min(max(2 * n_features + 4, n_rows // (50 * shares.shape[1])), n_rows // 2)
-    n_new = int(np.clip(n_rows // (8 * size), 1, max(16, shares.shape[1] // 4)))
+    n_new = int(np.clip(n_rows // (16 * size), 2, max(8, shares.shape[1] // 4)))
+    # Smaller ones than this would settle on the accidents within a clump.
+    clump_size = max(size, n_rows // (14 * shares.shape[1]))
     free, columns = np.ones(n_rows, bool), np.zeros((n_rows, n_new))
     squares = np.vecdot(points, points)
+    crowded = _by_crowding(draw(weights, 8 * n_new, rng), points, scores, clump_size)
     for new in range(n_new):
-        seed = np.where(free, scores, np.inf).argmin() if new % 4 == 0 else draw(weights * free, 1, rng)[0]
+        if new % 2:
+            seed, n_near = crowded[free[crowded].argmax()], clump_size
+        else:
+            seed, n_near = np.where(free, scores, np.inf).argmin(), size
         distances = np.where(free, squares - 2 * points @ points[seed], np.inf)
-        near = np.argpartition(distances, size)[:size]
+        near = np.argpartition(distances, n_near)[:n_near]
         columns[near, new], free[near] = 1, False
     return np.hstack([shares * np.where(free, 1, 1e-3)[:, None], columns])
+
+
+def _by_crowding(rows: Array, points: Array, scores: Array, n_near: int) -> Array:
+    """The rows, first those whose neighbours are densest for the model's density there."""
+    distances = cdist(points[rows], points, "sqeuclidean")
+    distances.partition(n_near, axis=1)
+    log_volumes = points.shape[1] / 2 * np.log(distances[:, n_near] + 1e-300)
+    return rows[np.argsort(log_volumes + scores[rows], kind="stable")]
 
 
 def _merged(
@@ -124,6 +139,7 @@ def _merged(
     per_row = len(sample) / counts.sum()
     relief = family.optimism(params.components, counts * per_row)[pairs].sum(axis=1)
     relief -= family.optimism(unions.components, joint_counts * per_row)
+    relief[counts[pairs].min(axis=1) * per_row < 1e-3] = np.inf  # a split left nothing on one side
 
     alive, busy = np.ones(n_components, bool), set[int]()
     for a, b in pairs[np.argsort(-(gains * per_row + relief), kind="stable")[: n_components - target]].tolist():

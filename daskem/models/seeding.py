@@ -29,7 +29,7 @@ def standardised(points: Array) -> Array:
 
 
 def _whitened(points: Array) -> Array:
-    variances, axes = np.linalg.eigh(np.atleast_2d(np.cov(points, rowvar=False)))
+    variances, axes = np.linalg.eigh(np.atleast_2d(np.cov(points, rowvar=False, bias=True)))
     kept = variances > 1e-9 * variances[-1]
     # The symmetric root does not depend on the signs that `eigh` happens to choose.
     return points @ (axes[:, kept] / np.sqrt(variances[kept]) @ axes[:, kept].T) if kept.any() else points
