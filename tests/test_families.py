@@ -129,3 +129,13 @@ def test_columns_that_never_change_leave_the_model_finite(kind):
     model = kind(2, random_state=0).fit(X)
     assert model.converged_
     np.testing.assert_allclose(np.sort(model.weights_), [1 / 3, 2 / 3], atol=0.03)
+
+
+@pytest.mark.parametrize("kind", DISCRETE)
+def test_a_value_that_a_component_first_meets_late_is_learned(kind):
+    sides = np.arange(4000)[:, None] % 2
+    X = np.random.default_rng(0).binomial(1, 0.01 + 0.98 * np.c_[sides, 1 - sides].repeat(20, axis=1))
+    X = np.c_[X, sides[:, 0] * (np.arange(4000) % 4 == 1)]
+    model = kind(2, random_state=0).fit(X)
+    X[::4, -1] = 1
+    assert model.set_params(warm_start=True).fit(X).score(X) == pytest.approx(kind(2, random_state=0).fit(X).score(X))

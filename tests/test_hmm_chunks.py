@@ -155,3 +155,13 @@ def test_a_default_fit_of_more_than_the_sample_takes_few_passes(chain):
     assert model.n_passes_ <= 16  # an iteration reads twice
     assert model.lower_bound_ == pytest.approx(plain.lower_bound_, abs=1e-5)
     np.testing.assert_allclose(model.score(X, lengths), model.lower_bound_ * len(X), rtol=1e-10)
+
+
+@pytest.mark.parametrize("spacing", [8, 60])
+def test_starts_and_transitions_too_rare_for_the_sample_are_learned(spacing):
+    truth, rng = gaussian_pair("mixing", n_iter=5)[0], np.random.default_rng(2)
+    truth.startprob_, truth.means_ = np.array([0.9, 0.05, 0.05]), spacing * np.eye(3, 2)
+    truth.transmat_ = np.array([[0.99, 0.01 - 2e-5, 2e-5], [0.005, 0.99, 0.005], [2e-5, 0.01 - 2e-5, 0.99]])
+    sequences = [truth.sample(10_000, rng)[0] for _ in range(40)]
+    model = daskem.GaussianHMM(3, random_state=2).fit(sequences)
+    assert model.lower_bound_ == pytest.approx(truth.fit(sequences).lower_bound_, abs=1e-5)

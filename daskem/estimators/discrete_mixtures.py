@@ -12,6 +12,7 @@ from daskem.estimators.mixture import MixtureEstimator
 from daskem.estimators.settings import checked_array, checked_probabilities
 from daskem.families.bernoulli import Bernoulli
 from daskem.families.categorical import MAX_CATEGORIES, Categorical
+from daskem.families.discrete import floor_for
 from daskem.families.poisson import Poisson
 from daskem.models.mixture import Mixture
 from daskem.records import Array
@@ -42,7 +43,7 @@ class BernoulliMixture(_MixtureOfMeans):
     """
 
     def _family(self, n_features: int) -> Bernoulli:
-        return Bernoulli(self.missing)
+        return Bernoulli(self.missing, floor=floor_for(self.algorithm))
 
 
 class PoissonMixture(_MixtureOfMeans):
@@ -55,7 +56,7 @@ class PoissonMixture(_MixtureOfMeans):
     """
 
     def _family(self, n_features: int) -> Poisson:
-        return Poisson(self.missing)
+        return Poisson(self.missing, floor=floor_for(self.algorithm))
 
 
 def checked_categories(value: Any, name: str, n_features: int) -> tuple[int, ...] | None:
@@ -91,7 +92,8 @@ class CategoricalMixture(MixtureEstimator):
     n_categories: Any = None
 
     def _family(self, n_features: int) -> Categorical:
-        return Categorical(self.missing, checked_categories(self.n_categories, "n_categories", n_features))
+        sizes = checked_categories(self.n_categories, "n_categories", n_features)
+        return Categorical(self.missing, sizes, floor=floor_for(self.algorithm))
 
     def _problem(self, dataset: Dataset) -> Problem:
         problem = super()._problem(dataset)
@@ -102,7 +104,7 @@ class CategoricalMixture(MixtureEstimator):
 
     def _fitted_model(self) -> Mixture:
         sizes = tuple(table.shape[1] for table in self.probabilities_)
-        return replace(self._model(len(sizes)), family=Categorical(self.missing, sizes))
+        return replace(self._model(len(sizes)), family=replace(self._family(len(sizes)), n_categories=sizes))
 
     def _publish_components(self, components: Array, family: Categorical) -> None:
         self.probabilities_ = family.by_feature(components)

@@ -28,6 +28,7 @@ from daskem.estimators.settings import (
     one_of,
     setting,
 )
+from daskem.families.discrete import floor_for
 from daskem.families.family import Family
 from daskem.kernels.chains import walk
 from daskem.models.hmm import HMM, HMMParameters
@@ -126,7 +127,7 @@ class HMMEstimator(Estimator, Classifier):
         letters = {"startprob": "s", "transmat": "t", "emissions": "".join(self._emission_attributes)}
         frozen = frozenset(name for name in letters if not any(map(self._updates, letters[name])))
         priors = self._prior_counts("startprob_prior", 1), self._prior_counts("transmat_prior", 2)
-        return HMM(self._family(n_features), self.n_components, frozen, {}, *priors)
+        return HMM(self._family(n_features), self.n_components, frozen, {}, *priors, floor_for(self.algorithm))
 
     def _prior_counts(self, name: str, n_axes: int) -> Array:
         concentrations, shape = np.asarray(getattr(self, name), float), (self.n_components,) * n_axes

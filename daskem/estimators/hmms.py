@@ -16,6 +16,7 @@ from daskem.estimators.settings import checked_array, checked_probabilities, num
 from daskem.families.bernoulli import Bernoulli
 from daskem.families.categorical import Categorical
 from daskem.families.covariance import STRUCTURES
+from daskem.families.discrete import floor_for
 from daskem.families.gaussian import Gaussian
 from daskem.families.moments import Gaussians
 from daskem.families.poisson import Poisson
@@ -137,7 +138,7 @@ class PoissonHMM(_HMMOfMeans):
     _emission_attributes: ClassVar = {"l": "lambdas_"}
 
     def _family(self, n_features: int) -> Poisson:
-        return Poisson(self.missing)
+        return Poisson(self.missing, floor=floor_for(self.algorithm))
 
 
 class BernoulliHMM(_HMMOfMeans):
@@ -152,7 +153,7 @@ class BernoulliHMM(_HMMOfMeans):
     _emission_attributes: ClassVar = {"e": "emissionprob_"}
 
     def _family(self, n_features: int) -> Bernoulli:
-        return Bernoulli(self.missing)
+        return Bernoulli(self.missing, floor=floor_for(self.algorithm))
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -177,7 +178,9 @@ class CategoricalHMM(HMMEstimator):
         if n_features != 1:
             raise ValueError(f"CategoricalHMM takes one column of symbols, but the data has {n_features}.")
         n_symbols = np.shape(self.emissionprob_)[-1] if "e" in self._kept_letters() else self.n_features
-        return Categorical(self.missing, checked_categories(n_symbols, "n_features", 1))
+        return Categorical(
+            self.missing, checked_categories(n_symbols, "n_features", 1), floor=floor_for(self.algorithm)
+        )
 
     def _fitted_model(self) -> HMM:
         return replace(self._model(1), family=Categorical(self.missing, self._emissions().shape[1:]))

@@ -25,8 +25,13 @@ class Bernoulli(LinearFamily):
 
     def maximize(self, params: Array | None, statistics: Totals, counts: Array) -> Array:
         means = super().maximize(params, statistics, counts)
-        overshot = 1 if params is None else 0.9 + params / 10  # as `proportions` does near zero
-        return np.where(means > 1 + 1e-12, overshot, np.minimum(means, 1))
+        if params is None:
+            return np.minimum(means, 1)
+        # What `proportions` does near zero, done near one.
+        result: Array = np.minimum(
+            np.where(means > 1 + 1e-12, 0.9 + params / 10, means), params.clip(1 - self.floor, 1)
+        )
+        return result
 
     def sample(self, params: Array, labels: Array, rng: np.random.Generator) -> Array:
         result: Array = (rng.random((len(labels), params.shape[1])) < params[labels]).astype(np.int64)

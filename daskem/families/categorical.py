@@ -83,7 +83,8 @@ class Categorical(DiscreteFamily):
         return np.ones((responsibilities.shape[1], self._sizes.sum()))
 
     def _normalised(self, table: Array, previous: Array | None) -> Array:
-        return proportions(table, np.add.reduceat(table, self._firsts, axis=1).repeat(self._sizes, axis=1), previous)
+        sums = np.add.reduceat(table, self._firsts, axis=1).repeat(self._sizes, axis=1)
+        return proportions(table, sums, previous, self.floor)
 
     def maximize(self, params: Array | None, statistics: Array, counts: Array) -> Array:
         probabilities = self._normalised(statistics, params)

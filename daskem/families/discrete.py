@@ -1,7 +1,7 @@
 """What the families of independent whole-number features share."""
 
 from abc import abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
 import numpy as np
@@ -17,18 +17,25 @@ SOFTENING = 0.05
 """The share of the overall average in a start. EM never revives a probability that starts at zero."""
 
 
-def proportions(totals: Array, out_of: Array, previous: Array | None) -> Array:
-    """`totals / out_of`, or the previous values where nothing was seen."""
+def floor_for(algorithm: str) -> float:
+    """How far a probability may sink. All but textbook EM fit some rows first, which lack the rare events."""
+    return 0.0 if algorithm == "em" else 1e-9
+
+
+def proportions(totals: Array, out_of: Array, previous: Array | None, floor: float = 0.0) -> Array:
+    """`totals / out_of`, or the previous values where nothing was seen. Nothing sinks below the floor."""
     result = totals / np.where(out_of > 0, out_of, np.inf)
     if previous is None:
         return result
     # Extrapolated statistics can overshoot a value that is heading for zero.
-    return np.where(out_of > 0, np.where(totals < 0, previous / 10, result), previous)
+    result = np.maximum(np.where(totals < 0, previous / 10, result), np.minimum(previous, floor))
+    return np.where(out_of > 0, result, previous)
 
 
 @dataclass(frozen=True)
 class DiscreteFamily(CompiledFamily):
     missing: Missing = "marginalize"
+    floor: float = field(default=0.0, kw_only=True)
 
     @abstractmethod
     def describe_support(self, highest: float) -> str: ...
@@ -88,7 +95,7 @@ class LinearFamily(DiscreteFamily):
         return np.full((responsibilities.shape[1], block.n_features), 0.5)
 
     def maximize(self, params: Array | None, statistics: Totals, counts: Array) -> Array:
-        means = proportions(statistics.values, statistics.observed, params)
+        means = proportions(statistics.values, statistics.observed, params, self.floor)
         if params is None:
             overall = proportions(statistics.values.sum(axis=0), statistics.observed.sum(axis=0), None)
             means += np.where(statistics.observed > 0, SOFTENING, 1) * (overall - means)

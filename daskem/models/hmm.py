@@ -49,6 +49,8 @@ class HMM(SequenceModel):
     prior_starts: Array | float = 0.0
     prior_transitions: Array | float = 0.0
     """Dirichlet priors: their concentrations less one."""
+    floor: float = 0.0
+    """How far a start's or a transition's probability may sink."""
     best_only: bool = False
     """Whether contexts are for the likeliest path, and not for sums over all."""
 
@@ -96,8 +98,8 @@ class HMM(SequenceModel):
         if not statistics.counts.min() >= 0:
             raise InvalidParameters("A state has a negative count")
         updated = HMMParameters(
-            _distributions(statistics.starts + self.prior_starts, params.startprob),
-            _distributions(statistics.transitions + self.prior_transitions, params.transmat),
+            _distributions(statistics.starts + self.prior_starts, params.startprob, self.floor),
+            _distributions(statistics.transitions + self.prior_transitions, params.transmat, self.floor),
             self.family.maximize(params.emissions, statistics.emissions, statistics.counts),
         )
         return updated.replace(**{name: getattr(params, name) for name in self.frozen})
@@ -185,9 +187,9 @@ class HMM(SequenceModel):
             yield self._from_mixture(moved, rows)
 
 
-def _distributions(counts: Array, previous: Array) -> Array:
+def _distributions(counts: Array, previous: Array, floor: float) -> Array:
     """Zeros stay zero, and a state that is never left keeps its row."""
     counts = counts * (previous > 0)
-    shares = proportions(counts, np.maximum(counts, 0).sum(axis=-1, keepdims=True), previous)
+    shares = proportions(counts, np.maximum(counts, 0).sum(axis=-1, keepdims=True), previous, floor)
     result: Array = shares / shares.sum(axis=-1, keepdims=True)
     return result
