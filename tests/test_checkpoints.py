@@ -93,7 +93,9 @@ def test_a_fit_goes_on_after_its_callback_or_its_limit_stopped_it(tmp_path):
     assert (stopped.stop_reason_, stopped.n_iter_, stopped.converged_) == ("callback", 1, False)
     for max_iter, iterations in (3, [2, 3]), (5, [4, 5]), (5, []):
         seen = []
-        assert_same_bits(plain_em(max_iter, checkpoint=path, callback=seen.append).fit(rows), plain_em(max_iter).fit(rows))
+        assert_same_bits(
+            plain_em(max_iter, checkpoint=path, callback=seen.append).fit(rows), plain_em(max_iter).fit(rows)
+        )
         assert [progress.iteration for progress in seen] == iterations
 
 

@@ -20,6 +20,12 @@ def _libraries(has_scipy: bool) -> Any:
     return ThreadpoolController().select(user_api="blas").lib_controllers
 
 
+def _set_threads(library: Any, count: int) -> None:
+    library.set_num_threads(count)
+    if hasattr(library, "clear_controlling_thread"):  # or threadpoolctl would ignore all other threads from now on
+        library.clear_controlling_thread()
+
+
 @contextmanager
 def one_blas_thread() -> Iterator[None]:
     """The limit is the whole process's, so the last of several overlapping holders lifts it."""
@@ -30,12 +36,11 @@ def one_blas_thread() -> Iterator[None]:
             for library in _libraries("scipy.linalg" in sys.modules or "scipy.special" in sys.modules):
                 if (count := library.get_num_threads()) != 1:
                     _counts_before[library] = count
-                    library.set_num_threads(1)
+                    _set_threads(library, 1)
     try:
         yield
     finally:
         with _lock:
             _n_holders -= 1
             while _n_holders == 0 and _counts_before:
-                library, count = _counts_before.popitem()
-                library.set_num_threads(count)
+                _set_threads(*_counts_before.popitem())

@@ -135,7 +135,8 @@ class Dataset:
 def sampling_of(passes: Passes, seed: int, capacity: int) -> Sampling:
     # Parts hand in several times their share, so that the sample is the same unless they are very uneven.
     n_parts = passes.n_parts(Sampling.footprint)
-    return Sampling(seed, capacity, capacity * min(8 / n_parts, 1.1) + 32)
+    footprint = Sampling.footprint._replace(n_sums=capacity * passes.n_features)  # so that few wait to be merged
+    return Sampling(seed, capacity, capacity * min(8 / n_parts, 1.1) + 32, footprint=footprint)
 
 
 def survey_of(sample: Sample, feature_names: tuple[str, ...] | None) -> Survey:

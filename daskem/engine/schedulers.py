@@ -8,7 +8,7 @@ import threading
 from collections.abc import Callable, Hashable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Any, TypeAlias
 
@@ -27,6 +27,12 @@ Compute: TypeAlias = Callable[[dict[Any, Any], Hashable], Any]
 @contextmanager
 def scheduler() -> Iterator[Compute]:
     """An active `distributed.Client`, else Dask's configured scheduler, else threads."""
+    if dask.config.get("scheduler", None) == "dask.distributed":
+        from distributed import get_client
+
+        # A worker that was started after its client inherits this setting, but has no client until it asks.
+        with suppress(ValueError):
+            get_client()
     get = dask.base.get_scheduler() or dask.threaded.get
     if get is dask.multiprocessing.get:
         with _process_pool() as pool:

@@ -1,0 +1,52 @@
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+from tests.cases import ROOT, run_python
+
+FIT = """
+import daskem, numpy
+model = daskem.GaussianMixture(1, algorithm="em", init_params="random").fit(numpy.arange(5.0)[:, None])
+print(daskem.__file__, round(model.means_.item(), 6))
+"""
+
+
+@pytest.fixture
+def copy(tmp_path):
+    return shutil.copytree(ROOT / "daskem", tmp_path / "daskem", ignore=shutil.ignore_patterns("__pycache__"))
+
+
+def test_an_install_with_nowhere_to_write_compiles_and_says_so(copy, tmp_path):
+    # Files in place of the folders, because permissions would not stop a superuser.
+    for folder in copy, *(path.parent for path in copy.glob("**/*/__init__.py")):
+        (folder / "__pycache__").touch()
+    (tmp_path / "home").touch()
+    before = set(tmp_path.rglob("*"))
+    nowhere = dict.fromkeys(["HOME", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR"], str(tmp_path / "home"))
+    ended = run_python("-c", FIT, cwd=tmp_path, environment=nowhere)
+    assert ended.stdout.split() == [str(copy / "__init__.py"), "2.0"], ended.stderr
+    assert ended.stderr.count("is compiling") == 1
+    assert set(tmp_path.rglob("*")) == before
+
+
+def test_a_later_run_compiles_nothing():
+    run_python("-c", FIT)
+    ended = run_python("-c", FIT)
+    assert (ended.stdout.split()[-1], ended.stderr) == ("2.0", "")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("source", ["wheel", "git"])
+def test_the_demo_runs_in_a_fresh_environment(tmp_path, source):
+    def run(*command):
+        return subprocess.run(command, cwd=tmp_path, check=True, stdout=subprocess.PIPE, text=True).stdout
+
+    run(sys.executable, "-m", "venv", "environment")
+    programs, requirement = tmp_path / "environment" / "bin", f"git+{ROOT.as_uri()}"
+    if source == "wheel":
+        run(programs / "pip", "wheel", "--no-deps", ROOT)
+        (requirement,) = tmp_path.glob("daskem-*.whl")
+    run(programs / "pip", "install", requirement)
+    assert run(programs / "daskem", "demo", "--rows", "500000").count("truth") == 4
