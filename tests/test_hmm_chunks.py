@@ -165,3 +165,13 @@ def test_starts_and_transitions_too_rare_for_the_sample_are_learned(spacing):
     sequences = [truth.sample(10_000, rng)[0] for _ in range(40)]
     model = daskem.GaussianHMM(3, random_state=2).fit(sequences)
     assert model.lower_bound_ == pytest.approx(truth.fit(sequences).lower_bound_, abs=1e-5)
+
+
+def test_one_long_left_to_right_sequence_with_default_emissions():
+    states = np.repeat([0, 1, 2], [150_000, 50_000, 100_000])
+    X = np.array([3.0, 0, 1.5])[states, None] + np.random.default_rng(0).standard_normal((len(states), 1))
+    model = daskem.GaussianHMM(3, init_params="mc", random_state=0)
+    model.startprob_, model.transmat_ = map(np.array, CHAINS["left-to-right"][:2])
+    assert model.fit(X).converged_
+    assert (model.predict(X) != states).sum() < 10
+    np.testing.assert_allclose(1 / model.transmat_.diagonal(1), [150_000, 50_000], rtol=0.5)

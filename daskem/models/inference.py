@@ -61,6 +61,11 @@ def _levelled(logs: Array) -> Array:
     return logs - peak if np.isfinite(peak := logs.max()) else logs
 
 
+def _breaks(rows: Block) -> Array:
+    assert rows.breaks is not None, "the rows were not screened as sequences"
+    return rows.breaks
+
+
 def _pinned(logs: Array) -> Array:
     return np.where(np.arange(len(logs)) == logs.argmax(), 0, -np.inf)
 
@@ -104,7 +109,7 @@ class Inference:
         levels, shapes = np.zeros(self.n_states), np.where(np.eye(self.n_states, self.width), 0, -np.inf)
         forgotten_by = None
         for end, rows in self._stretches(block, start):
-            if chains.extend_transfer(self.chain, rows.breaks, self._densities(rows), shapes, levels, best_only):
+            if chains.extend_transfer(self.chain, _breaks(rows), self._densities(rows), shapes, levels, best_only):
                 shapes, forgotten_by = shapes[:1], forgotten_by or end
                 if not to_the_end:
                     break
@@ -147,7 +152,7 @@ class Inference:
         np.exp(alphas[0], out=alphas[0])
         np.exp(beta, out=beta)
         alphas[0] /= alphas[0].sum()
-        if not chains.forward(self.chain, rows.breaks, emissions, alphas, masses):
+        if not chains.forward(self.chain, _breaks(rows), emissions, alphas, masses):
             return None
         log_likelihood = rows.weights @ np.log(masses) + observed.weights @ scored["scores"]
         flows = aligned_zeros(self.chain.forward.logs.shape, float)
@@ -155,7 +160,7 @@ class Inference:
             if not (overlap := alphas[-1] @ beta / masses[-1]) > 1e-100:
                 return None
             beta /= overlap
-            chains.backward(self.chain, rows.breaks, rows.weights, emissions, alphas, masses, flows)
+            chains.backward(self.chain, _breaks(rows), rows.weights, emissions, alphas, masses, flows)
         return Smoothed(rows, alphas[1:, : self.n_states], flows[:, :, : self.n_states] * self.matrices, log_likelihood)
 
     def _in_logs(self, rows: Block, context: Context, smooth: bool) -> Smoothed:
@@ -165,11 +170,11 @@ class Inference:
             np.empty(len(rows)),
         )
         beta, counts = self.chain.work[0].copy(), aligned_zeros(self.chain.forward.logs.shape, float)
-        chains.log_forward(self.chain, rows.breaks, densities, alphas, scores)
+        chains.log_forward(self.chain, _breaks(rows), densities, alphas, scores)
         if smooth:
             self.chain.work[0] = beta
-            chains.log_backward(self.chain, rows.breaks, rows.weights, densities, alphas, counts)
-        return Smoothed(rows, alphas[1:, : self.n_states], counts[:, :, : self.n_states], rows.weights @ scores)
+            chains.log_backward(self.chain, _breaks(rows), rows.weights, densities, alphas, counts)
+        return Smoothed(rows, alphas[1:, : self.n_states], counts[:, :, : self.n_states], float(rows.weights @ scores))
 
     def smoothed(self, block: Block, context: Context | None, smooth: bool = True) -> Iterator[Smoothed]:
         """Segment by segment. Without `smooth`, only the log-likelihoods mean anything."""
@@ -181,7 +186,7 @@ class Inference:
         for rows, ends in self._segments(block, context, best_only=True):
             densities = self._densities(rows)
             log_probability += chains.viterbi(
-                self.chain, rows.breaks, densities, self._log_vectors(rows, ends), path[start:]
+                self.chain, _breaks(rows), densities, self._log_vectors(rows, ends), path[start:]
             )
             start += len(rows)
         return path, log_probability

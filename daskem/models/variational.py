@@ -135,7 +135,8 @@ class VariationalMixture(Mixture):
             np.array([prior.dof]),
             Gaussians(means, factors, factors),
         )
-        return self._log_normaliser(after) - self._log_normaliser(before) - counts.sum() * n_features / 2 * LOG_TWO_PI
+        constant = float(counts.sum()) * n_features / 2 * LOG_TWO_PI
+        return self._log_normaliser(after) - self._log_normaliser(before) - constant
 
     def _log_normaliser(self, of: Posterior) -> float:
         n_features = of.components.means.shape[1]
