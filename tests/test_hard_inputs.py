@@ -1,6 +1,7 @@
 """Inputs on which EM commonly goes wrong, all with default settings."""
 
 import tracemalloc
+import warnings
 
 import dask.array as da
 import numpy as np
@@ -74,6 +75,16 @@ def test_a_wild_outlier_does_not_inflate_healthy_components(covariance_type, out
         model = fit(np.vstack([B, [outlier, -outlier]]), 3, covariance_type=covariance_type)
     assert model.collapsed_.sum() == 1
     assert_allclose(model.covariance_matrices()[~model.collapsed_], [np.eye(2)] * 2, atol=0.15)
+
+
+@every_type
+@pytest.mark.parametrize("outlier", [1e4, 1e10])
+def test_nor_does_one_that_the_sample_lacks(covariance_type, outlier):
+    X, _ = blobs(400_000)
+    X[777] = outlier
+    with warnings.catch_warnings(action="ignore", category=DegenerateFitWarning):
+        model = fit(X, 3, covariance_type=covariance_type)
+    assert_allclose(model.covariance_matrices()[model.weights_ > 0.4], [np.eye(2)] * 2, atol=0.02)
 
 
 @every_type

@@ -95,3 +95,8 @@ def test_choices_of_any_kind_are_tabulated_as_given():
 def test_bad_choices_are_refused(options, message):
     with pytest.raises(ValueError, match=message):
         select(TEMPLATE, X, **options)
+
+
+def test_a_stream_is_refused():
+    with pytest.raises(ValueError, match="iterators"):
+        select(TEMPLATE, iter([X]), n_components=[1, 2])

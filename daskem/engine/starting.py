@@ -66,13 +66,15 @@ class Starter:
         assert scores is not None and self.large is not None
         tail, middle = np.quantile(scores, [0.01, 0.5])
         shortfalls = np.maximum(tail - 3 * (middle - tail) - worst.scores, 0)  # beyond any ordinary tail
-        if worst.rows.weights @ shortfalls < _WORTHWHILE * self.sample.weight:
+        if (shortfall := worst.rows.weights @ shortfalls / self.sample.weight) < _WORTHWHILE:
             return None
         small, large = (worst.joined_to(rows, self.model, params) for rows in (self.small, self.large))
         unseen = self.unseen and worst.joined_to(self.unseen, self.model, params)
         search = Search(self.model, small, self.sample.n_rows, self._rng(0, 1), unseen)
         current = search.attempt(params, 10)
-        if (moved := search.improved(current, 3)) is current:
+        # Outliers this wild wreck what components share, such as a tied covariance, beyond repair by moves.
+        rivals = [current, search.best_start()] if shortfall > 1 else [current]
+        if (moved := search.improved(max(rivals, key=lambda trial: trial.merit), 3)) is current:
             return None
         before, after = (
             self._polished(params, large, 3).accepted,

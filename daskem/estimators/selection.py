@@ -3,7 +3,7 @@
 import itertools
 import math
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from numbers import Real
@@ -92,8 +92,8 @@ def select(
         raise ValueError(f"criterion must be one of {CRITERIA}, not {criterion!r}.")
     if fixed := {"missing", "algorithm", "random_state", "checkpoint", "callback"} & choices.keys():
         raise ValueError(f"All candidates share {sorted(fixed)}. Set that on the estimator.")
-    if estimator.algorithm == "online":
-        raise ValueError("Selection compares exact likelihoods, which algorithm='online' does not give.")
+    if estimator.algorithm == "online" or isinstance(X, Iterator):
+        raise ValueError("Selection compares exact likelihoods, which algorithm='online' and iterators do not give.")
     grid = {name: list(values) if _is_several(values) else [values] for name, values in choices.items()}
     combinations = [dict(zip(grid, values, strict=True)) for values in itertools.product(*grid.values())]
     if not combinations:

@@ -80,19 +80,19 @@ def _with_neighbourhoods(
     size = min(max(2 * n_features + 4, n_rows // (50 * shares.shape[1])), n_rows // 2)
     n_new = int(np.clip(n_rows // (16 * size), 2, max(8, shares.shape[1] // 4)))
     # Smaller ones than this would settle on the accidents within a clump.
-    clump_size = max(size, n_rows // (14 * shares.shape[1]))
+    clump_size = max(size, n_rows // (6 * shares.shape[1]))
     free, columns = np.ones(n_rows, bool), np.zeros((n_rows, n_new))
     squares = np.vecdot(points, points)
-    crowded = _by_crowding(draw(weights, 8 * n_new, rng), points, scores, clump_size)
+    crowded = _by_crowding(draw(weights, 8 * n_new, rng), points, scores, clump_size // 2)
     for new in range(n_new):
         if new % 2:
-            seed, n_near = crowded[free[crowded].argmax()], clump_size
+            seed, n_near, share = crowded[free[crowded].argmax()], clump_size, 0.4
         else:
-            seed, n_near = np.where(free, scores, np.inf).argmin(), size
+            seed, n_near, share = np.where(free, scores, np.inf).argmin(), size, 1
         distances = np.where(free, squares - 2 * points @ points[seed], np.inf)
         near = np.argpartition(distances, n_near)[:n_near]
-        columns[near, new], free[near] = 1, False
-    return np.hstack([shares * np.where(free, 1, 1e-3)[:, None], columns])
+        columns[near, new], free[near] = share, False
+    return np.hstack([shares * np.maximum(1 - columns.sum(axis=1, keepdims=True), 1e-3), columns])
 
 
 def _by_crowding(rows: Array, points: Array, scores: Array, n_near: int) -> Array:
