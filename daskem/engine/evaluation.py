@@ -84,7 +84,7 @@ class _EStep(Job[list[Evaluation]]):
     footprint: Footprint
 
     def __call__(self, part: Screened) -> list[Evaluation]:
-        sample = self.sampling and self.sampling(part)
+        sample = None if self.sampling is None else self.sampling(part)
         results = []
         for number, (model, params, worst_below) in enumerate(self.requests):
             context = () if self.contexts is None else (self.contexts[number][part.place.part],)

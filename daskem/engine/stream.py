@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from daskem.data import Chunk, Rows
+from daskem.data import Rows
 from daskem.engine.dataset import Dataset, sampling_of
 from daskem.engine.evaluation import Evaluation, Request, evaluate
 from daskem.engine.loop import no_rows_message
@@ -38,8 +38,8 @@ class Stream(Dataset):
             whole = self.rows.whole()
             n_batches = min(max(len(whole.values) // 2048, 1), _N_BATCHES)
             for offset in rng.permutation(n_batches):  # interleaved, so that sorted rows do no harm
-                arrays = (None if array is None else array[offset::n_batches] for array in vars(whole).values())
-                yield ArrayPasses(Chunk(*arrays), self.screen)
+                arrays = {name: array[offset::n_batches] for name, array in vars(whole).items() if array is not None}
+                yield ArrayPasses(replace(whole, **arrays), self.screen)
         else:
             order = rng.permutation(len(self.rows.parts))
             for numbers in np.array_split(order, min(max(len(order) // 4, 1), _N_BATCHES)):

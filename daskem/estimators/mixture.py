@@ -163,4 +163,4 @@ def _score_chunk(
 
 def _sum_scores(model: Mixture, params: MixtureParameters, part: Screened) -> tuple[float, float, int]:
     scores, weights = model.score_rows(params, part.block), part.block.stored_weights
-    return scores.sum() if weights is None else weights @ scores, part.weight, part.n_read
+    return float(scores.sum() if weights is None else weights @ scores), part.weight, part.n_read

@@ -80,7 +80,7 @@ class Family(ABC):
         for rows in _pieces(block):
             scored = self.score(params, log_weights, rows, ["probabilities", "scores"])
             shares = scored["probabilities"] * rows.weights[:, None]
-            piece = self.statistics(params, rows, shares), shares.sum(axis=0), rows.weights @ scored["scores"]
+            piece = self.statistics(params, rows, shares), shares.sum(axis=0), float(rows.weights @ scored["scores"])
             result = piece if result is None else add(result, piece)
         assert result is not None
         return result

@@ -65,7 +65,8 @@ def _finest_steps(values: Array) -> Array:
     steps = np.diff(ordered, axis=0, append=np.nan)
     real = steps > 64 * np.finfo(float).eps * np.abs(ordered)  # and not two roundings of one number
     ranks = real.sum(axis=0) // 100
-    return np.sort(np.where(real, steps, np.inf), axis=0)[ranks, np.arange(values.shape[1])]
+    finest: Array = np.sort(np.where(real, steps, np.inf), axis=0)[ranks, np.arange(values.shape[1])]
+    return finest
 
 
 def _dependent_columns(values: Array, roundings: Array) -> tuple[Array, Array]:

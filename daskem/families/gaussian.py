@@ -67,7 +67,8 @@ class Gaussian(CompiledFamily):
         n_components, n_features = params.means.shape
         # Of the factors as the kernel will have them, so that the density stays normalised.
         result = self.structure.half_log_precision(params.factors.astype(dtype, copy=False), n_features)
-        return np.full(n_components, -0.5 * n_features * LOG_TWO_PI) + result
+        constants: Array = np.full(n_components, -0.5 * n_features * LOG_TWO_PI) + result
+        return constants
 
     def plan(self, params: Gaussians, constants: Array, block: Block) -> Any:
         return gaussian_plans.make_plan(self.structure, params, constants, block.has_missing)
@@ -185,10 +186,12 @@ class Gaussian(CompiledFamily):
         needed = n_features + 2 if isinstance(self.structure, Full) else 3
         size = n_features + self.structure.n_parameters(1, n_features)
         small_sample = size * needed / np.maximum(counts - needed, 1e-9)
-        return np.where(collapsed, ceiling + size, np.minimum(small_sample, ceiling + size))
+        amounts: Array = np.where(collapsed, ceiling + size, np.minimum(small_sample, ceiling + size))
+        return amounts
 
     def sample(self, params: Gaussians, labels: Array, rng: np.random.Generator) -> Array:
-        return params.means[labels] + self.noise(params, labels, rng)
+        rows: Array = params.means[labels] + self.noise(params, labels, rng)
+        return rows
 
     def noise(self, params: Gaussians, labels: Array, rng: np.random.Generator) -> Array:
         """Draws with each label's covariance and a mean of zero."""

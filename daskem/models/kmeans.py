@@ -19,7 +19,8 @@ _SHARPNESS = 1e12
 def draw(odds: Array, size: int, rng: np.random.Generator) -> Array:
     """Indices in proportion to their odds."""
     cumulative = np.cumsum(odds)
-    return np.minimum(np.searchsorted(cumulative, rng.random(size) * cumulative[-1], "right"), len(odds) - 1)
+    indices: Array = np.minimum(np.searchsorted(cumulative, rng.random(size) * cumulative[-1], "right"), len(odds) - 1)
+    return indices
 
 
 def spread_centres(points: Array, weights: Array, n_groups: int, rng: np.random.Generator) -> Array:
