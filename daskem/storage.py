@@ -9,7 +9,8 @@ from daskem.estimators.catalogue import ESTIMATORS
 from daskem.estimators.custom import FamilyMixture, ModelEstimator
 from daskem.estimators.settings import check_settings
 
-_CLASSES = {each.__name__: each for each in (*ESTIMATORS.values(), FamilyMixture, ModelEstimator)}
+_ESTIMATORS: list[type[Estimator]] = [*ESTIMATORS.values(), FamilyMixture, ModelEstimator]
+_CLASSES = {each.__name__: each for each in _ESTIMATORS}
 
 
 def load(path: str | os.PathLike[str], definition: Any = None) -> Any:

@@ -5,17 +5,17 @@ import dataclasses
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeAlias
 
 import click
 
 import daskem
 
-Command = TypeVar("Command", bound=Callable[..., Any])
+Option: TypeAlias = Callable[[Callable[..., Any]], Callable[..., Any]]
 
 
-def _together(*options: Callable[[Command], Command]) -> Callable[[Command], Command]:
-    def decorate(command: Command) -> Command:
+def _together(*options: Option) -> Option:
+    def decorate(command: Callable[..., Any]) -> Callable[..., Any]:
         for option in reversed(options):
             command = option(command)
         return command
@@ -53,7 +53,7 @@ _DATA_OPTIONS = (
     "variables", "feature_dims", "nodata", "mask", "weights", "absent_chunks", "delimiter", "decimal", "header",
 )  # fmt: skip
 
-data_options: Any = _together(
+data_options = _together(
     click.option("--variables", multiple=True, callback=_names, help="Columns or variables to use, by commas."),
     click.option("--feature-dims", multiple=True, callback=_names, help="Axes that hold the features."),
     click.option("--nodata", type=float, help="The value that marks a missing cell."),
@@ -72,13 +72,13 @@ data_options: Any = _together(
     ),
 )
 
-lengths_option: Any = click.option(
+lengths_option: Option = click.option(
     "--lengths",
     type=click.Path(exists=True, dir_okay=False),
     help="For HMMs: a text file of sequence lengths.",
 )
 
-model_options: Any = _together(
+model_options = _together(
     click.option(
         "--model",
         "model_name",

@@ -19,7 +19,9 @@ from daskem.engine.sampling import Sample, Sampling
 from daskem.engine.screening import Holdout, Place, Screen, Screened
 from daskem.protocols import Footprint
 
-_SAMPLE_ROWS, _SAMPLE_VALUES, _MAX_SAMPLE_VALUES = 2**18, 2**21, 2**24
+_SAMPLE_ROWS, _MAX_SAMPLE_VALUES = 2**18, 2**24
+_SAMPLE_VALUES = 6 * _SAMPLE_ROWS
+"""Merging holds about six samples at once, which must not make a worker of 500 MB spill."""
 
 
 def sample_capacity(footprint: Footprint, n_features: int) -> int:

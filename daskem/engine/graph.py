@@ -58,7 +58,7 @@ class GraphPasses(PartPasses):
         n_features: int,
         screen: Screen,
         inputs: Mapping[Hashable, Any],
-        compute: Callable[[dict[Any, Any], Hashable], Any],
+        compute: Callable[[dict[Any, Any], Any], Any],
     ) -> None:
         super().__init__(parts, n_features, screen)
         self.inputs, self.compute = inputs, compute
@@ -70,13 +70,15 @@ class GraphPasses(PartPasses):
         shared = f"daskem-parameters-{token}"
         graph: dict[Any, Any] = {**self.inputs, shared: DataNode(shared, (job, self.screen))}
 
+        refer_to: Callable[[Any], TaskRef] = TaskRef
+
         def add(name: str, number: int, function: Callable[..., Any], *arguments: Any) -> TaskRef:
             key = (f"daskem-{name}-{token}", number)
             graph[key] = Task(key, function, *arguments)
             return TaskRef(key)
 
         level = [
-            add(job.name, n, _work, TaskRef(shared), place, part.read, *map(TaskRef, part.dependencies))
+            add(job.name, n, _work, TaskRef(shared), place, part.read, *map(refer_to, part.dependencies))
             for n, (place, part) in enumerate(self.parts)
         ]
         # Results wait in memory for their siblings, so large ones get few.

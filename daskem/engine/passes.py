@@ -113,7 +113,7 @@ class ArrayPasses(_ThreadPasses):
         self._clean: set[tuple[int, int]] = set()
 
     def _slice(self, number: int, rows: slice) -> Screened:
-        chunk = Chunk(*(None if array is None else array[rows] for array in vars(self.chunk).values()))
+        chunk = Chunk(**{name: array[rows] for name, array in vars(self.chunk).items() if array is not None})
         place, key = Place(number, rows.start), (rows.start, rows.stop)
         if key in self._clean:
             return Screened(Block(chunk.values, chunk.weights), place, len(chunk.values), None, chunk.groups)
@@ -149,7 +149,8 @@ class PartPasses(Passes):
 
     def splits_sequences(self, footprint: Footprint) -> bool:
         assert self.screen.sequence_starts is not None
-        return not np.isin([place.first_row for place, _ in self.parts], self.screen.sequence_starts).all()
+        first_rows = np.array([place.first_row for place, _ in self.parts])
+        return not np.isin(first_rows, self.screen.sequence_starts).all()
 
     def run(self, job: Job[Result]) -> Result:
         self.n_reads += 1

@@ -5,7 +5,7 @@ import multiprocessing
 import os
 import signal
 import threading
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from contextlib import contextmanager, suppress
@@ -21,7 +21,7 @@ from daskem.threads import thread_count
 
 logger = logging.getLogger("daskem")
 
-Compute: TypeAlias = Callable[[dict[Any, Any], Hashable], Any]
+Compute: TypeAlias = Callable[[dict[Any, Any], Any], Any]
 
 
 @contextmanager
