@@ -43,6 +43,8 @@ def draw_density(ax: Axes, model: Any, points: Points, j: int, limits: tuple[flo
     edges = _bin_edges(values, low, high)
     heights = np.histogram(values, edges, weights=weights)[0] / (weights.sum() * np.diff(edges))
     ax.stairs(heights, edges, fill=True, color="0.85")
+    if is_continuous and len(values) <= 100:  # few enough to show one by one
+        ax.scatter(values, np.zeros(len(values)), s=16, color="black", clip_on=False, zorder=3)
     if is_continuous:
         # A grid alone would step over narrow components.
         near = model.means_[:, j, None] + _deviations(model, j)[:, None] * np.linspace(-4, 4, 33)

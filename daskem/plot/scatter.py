@@ -98,7 +98,7 @@ def blended(model: Any, points: Points) -> Array:
 
 def draw_ellipses(ax: Axes, model: Any, points: Points, shades: Array, i: int, j: int) -> None:
     area = float(np.clip(20_000 / len(shades), 3, 20))
-    ax.scatter(*points.values[:, [i, j]].T, s=area, c=shades, alpha=0.6, linewidths=0, rasterized=True)
+    ax.scatter(points.values[:, i], points.values[:, j], s=area, c=shades, alpha=0.6, linewidths=0, rasterized=True)
     matrices = model.covariance_matrices()[:, [i, j]][:, :, [i, j]]
     ax.set(xlim=points.limits(i), ylim=points.limits(j))
     centres, palette = model.means_[:, [i, j]], colors(len(matrices))
