@@ -69,7 +69,7 @@ LAYOUTS = [
 
 def _scheduler_time(path, name):
     if name == "LocalCluster":
-        cluster = LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None)
+        cluster = LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0")
         with cluster, Client(cluster):
             return pass_time(path)
     with dask.config.set(scheduler=name):

@@ -17,7 +17,7 @@ def reference_data():
 @pytest.fixture(scope="module")
 def local_cluster():
     """Two worker processes on loopback."""
-    with LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None) as cluster:
+    with LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0") as cluster:
         yield cluster
 
 

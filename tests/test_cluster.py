@@ -59,7 +59,7 @@ class Workers:
 
 @pytest.fixture
 def workers():
-    cluster = LocalCluster(n_workers=0, host="127.0.0.1", dashboard_address=None)
+    cluster = LocalCluster(n_workers=0, host="127.0.0.1", dashboard_address="127.0.0.1:0")
     with cluster, Client(cluster) as client, ExitStack() as stack:
         yield Workers(client, stack)
 

@@ -2,7 +2,8 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import reduce
 from typing import Any, ClassVar, Generic, TypeVar
@@ -49,11 +50,19 @@ class Listing(Job[list[Any]]):
         return earlier + later
 
 
-def apply(job: Callable[[Screened], Result], part: Screened, screen: Screen) -> Result:
+@contextmanager
+def naming_columns(feature_names: tuple[str, ...] | None) -> Iterator[None]:
     try:
-        return job(part)
+        yield
     except OutsideSupport as error:
-        raise ValueError(f"The data in {name_columns(error.column, screen.feature_names)} {error.problem}") from None
+        if feature_names is None:  # a caller may know them
+            raise
+        raise ValueError(f"The data in {name_columns(error.column, feature_names)} {error.problem}") from None
+
+
+def apply(job: Callable[[Screened], Result], part: Screened, screen: Screen) -> Result:
+    with naming_columns(screen.feature_names):
+        return job(part)
 
 
 class Passes(ABC):

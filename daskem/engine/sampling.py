@@ -50,7 +50,9 @@ class Sample(Record):
         if len(self.rows) <= capacity:
             return self
         keys = _keys(self.rows, self.numbers, self.seed)
-        threshold = np.partition(keys, capacity)[capacity]
+        return self._below(keys, np.partition(keys, capacity)[capacity])
+
+    def _below(self, keys: Array, threshold: float) -> "Sample":
         kept = np.flatnonzero(keys < threshold)
         thresholds = np.minimum(self.thresholds[kept], threshold)
         return self.replace(rows=self.rows[kept], numbers=self.numbers[kept], thresholds=thresholds)
@@ -62,7 +64,11 @@ class Sample(Record):
         return self.replace(rows=self.rows[kept], numbers=self.numbers[kept], thresholds=thresholds)
 
     def joined(self, *later: "Sample") -> "Sample":
-        samples = self, *later
+        samples = [self, *later]
+        if sum(len(each.rows) for each in samples) > self.capacity:  # thinned first, to spare a worker's memory
+            keys = [_keys(each.rows, each.numbers, self.seed) for each in samples]
+            threshold = np.partition(np.concatenate(keys), self.capacity)[self.capacity]
+            samples = [each._below(its_keys, threshold) for each, its_keys in zip(samples, keys, strict=True)]
         return self.replace(
             rows=Block.joined([each.rows for each in samples]),
             numbers=np.concatenate([each.numbers for each in samples]),
@@ -72,7 +78,7 @@ class Sample(Record):
             n_rows=sum(each.n_rows for each in samples),
             n_masked=sum(each.n_masked for each in samples),
             weight=sum(each.weight for each in samples),
-        ).thinned(self.capacity)
+        )
 
     def block(self) -> Block:
         """The rows in the data's order, weighted so that they stand for all rows."""

@@ -1,6 +1,9 @@
 """What all estimators share: settings, fitting, the record of a fit, and saving."""
 
+import itertools
 import os
+import sys
+import traceback
 import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
@@ -169,6 +172,7 @@ class Estimator(BaseEstimator, ABC):  # type: ignore[misc]
     def _adopt(self, fit: Fit, rows: Rows, quietly: bool = False) -> None:
         self.n_features_in_ = rows.n_features
         self.__dict__.pop("feature_names_in_", None)
+        self.__dict__.pop("_draws", None)  # the same fit gives the same samples
         if rows.feature_names is not None:
             self.feature_names_in_ = np.array(rows.feature_names, object)
         self.converged_, self.stop_reason_ = fit.converged, fit.stop_reason
@@ -181,9 +185,9 @@ class Estimator(BaseEstimator, ABC):  # type: ignore[misc]
 
     def _warn_about(self, fit: Fit) -> None:
         if fit.stop_reason in _NOT_CONVERGED and fit.n_iter:
-            warnings.warn(f"The fit did not converge: {_NOT_CONVERGED[fit.stop_reason]}.", ConvergenceWarning, 5)
+            warn(f"The fit did not converge: {_NOT_CONVERGED[fit.stop_reason]}.", ConvergenceWarning)
         for message in self._degeneracies(fit):
-            warnings.warn(message, DegenerateFitWarning, 5)
+            warn(message, DegenerateFitWarning)
 
     @property
     def _names(self) -> tuple[str, ...] | None:
@@ -260,7 +264,7 @@ class Estimator(BaseEstimator, ABC):  # type: ignore[misc]
         outcome = "converged" if self.converged_ else f"stopped ({self.stop_reason_})"
         return (
             f"{type(self).__name__}: {self.n_samples_:,} rows, {self.n_masked_:,} left out; {outcome} after "
-            f"{self.n_passes_} passes; objective {self.lower_bound_:.7g} a row"
+            f"{self.n_passes_} pass{'es' * (self.n_passes_ != 1)}; objective {self.lower_bound_:.7g} a row"
         )
 
     def __str__(self) -> str:
@@ -276,6 +280,13 @@ class Estimator(BaseEstimator, ABC):  # type: ignore[misc]
         tags.estimator_type = "density_estimator"
         tags.input_tags.allow_nan = getattr(self, "missing", "raise") != "raise"
         return tags
+
+
+def warn(message: str, category: type[Warning]) -> None:
+    """Point at the user's line, however deep in daskem the warning arises."""
+    modules = (frame.f_globals.get("__package__") or "" for frame, _ in traceback.walk_stack(sys._getframe()))
+    depth = sum(1 for _ in itertools.takewhile(lambda name: name.partition(".")[0] == "daskem", modules))
+    warnings.warn(message, category, stacklevel=depth + 1)
 
 
 def given_start(params: Tree, *unused: Any) -> Tree:

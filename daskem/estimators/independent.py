@@ -93,7 +93,6 @@ class IndependentRowsEstimator(Estimator):
         self.lower_bounds_ = fit.history[1:].tolist()
         self.statistics_ = Statistics(fit.statistics, fit.log_likelihood, fit.n_samples, fit.total_weight)
         self._stream: tuple[Stepwise, Run] | None = None
-        self.__dict__.pop("_draws", None)  # the same fit gives the same samples
         super()._adopt(fit, rows, quietly)
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:

@@ -2,7 +2,6 @@
 
 import itertools
 import math
-import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -18,7 +17,7 @@ from daskem.engine.fitting import Fit, Fitting
 from daskem.engine.passes import Listing
 from daskem.engine.screening import Holdout, Screened
 from daskem.estimators import display
-from daskem.estimators.base import DegenerateFitWarning, Estimator, given_start
+from daskem.estimators.base import DegenerateFitWarning, Estimator, given_start, warn
 from daskem.estimators.settings import check_settings
 from daskem.models.mixture import Mixture
 from daskem.records import Array
@@ -53,7 +52,9 @@ class Selection:
 
     def _shown(self) -> tuple[str, dict[str, Any]]:
         marks = np.where(np.arange(len(self.models_)) == self.best_index_, "*", "")
-        return f"Lowest {self.criterion} (*) after {self.best_.n_passes_} passes", {"": marks} | self.table_
+        return f"Lowest {self.criterion} (*) after {self.best_.n_passes_} pass{'es' * (self.best_.n_passes_ != 1)}", {
+            "": marks
+        } | self.table_
 
     def __repr__(self) -> str:
         return display.as_text(*self._shown())
@@ -138,7 +139,7 @@ class _Contest:
         table = self._table(fits)
         best = int(np.lexsort([table[self.criterion], table["collapsed"]])[0])
         if table["collapsed"][best]:
-            warnings.warn("Every candidate has a collapsed component.", DegenerateFitWarning, 3)
+            warn("Every candidate has a collapsed component.", DegenerateFitWarning)
         if self.criterion == "heldout" or fits[best].stop_reason == "outranked":
             problem = replace(problems[best], start=partial(given_start, fits[best].params))
             (fits[best],) = Fitting([problem], self.dataset, seed, None).run(self.template._report)

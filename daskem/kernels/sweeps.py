@@ -52,7 +52,7 @@ def _normalise(tile: Tile, n_components: int, size: int) -> float:
             store(shares, (k, t), value)
             mass += value
         weights, scores = load_strip(tile.weights, (t,)), peak + log(mass)
-        scale = if_above(mass, 0.0, weights / mass, 0.0)
+        scale = weights / mass
         for k in range(n_components):
             store(shares, (k, t), load_strip(shares, (k, t)) * scale)
         store(tile.scores, (t,), scores)
@@ -80,14 +80,14 @@ def _unpack(shares: Array, n_rows: int, out: Array, start: int) -> None:
 
 @inner
 def _best_components(tile: Tile, n_components: int, size: int) -> None:
-    """The first of the largest shares goes to `tile.weighted[0]`, and its component to `tile.row`."""
+    """The first of the largest shares goes to `tile.weighted[0]`, and its component, or -1 if NaN, to `tile.row`."""
     for t in range(0, size, STRIP * lanes(tile.shares)):
         best, label = load_strip(tile.shares, (0, t)), splat_strip(tile.shares, 0.0)
         for k in range(1, n_components):
             value = load_strip(tile.shares, (k, t))
             best, label = if_above(value, best, value, best), if_above(value, best, k, label)
         store(tile.weighted, (0, t), best)
-        store(tile.row, (t,), label)
+        store(tile.row, (t,), if_above(best, 0.0, label, -1.0))
 
 
 @kernel

@@ -67,7 +67,7 @@ def test_on_processes(scene, tmp_path):
 
 
 def test_on_a_cluster(scene, tmp_path):
-    cluster = LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None)
+    cluster = LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0")
     with cluster, Client(cluster):
         check_all_sources(scene, tmp_path / "out.zarr")
 
