@@ -23,7 +23,7 @@ WORKER_BYTES = 500e6
 
 @contextmanager
 def cluster(memory_limit=None):
-    options = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
+    options = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
     with LocalCluster(memory_limit=memory_limit, **options) as local, Client(local) as client:
         yield client
 

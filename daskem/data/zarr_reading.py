@@ -21,6 +21,7 @@ from zarr.core.sync import sync
 from zarr.storage import LocalStore, StorePath, WrapperStore, ZipStore
 
 from daskem.data.sources import Box
+from daskem.data.zarr_direct import DirectReader
 
 Result = TypeVar("Result")
 
@@ -35,6 +36,7 @@ class StoredArray:
     path: str
     metadata: Any
     layout: dict[str, Any] | None = None
+    direct: DirectReader | None = None
 
     def read(self, box: Box, absent: frozenset[str]) -> NDArray[Any]:
         """The values in the box. Only the chunks whose keys are in `absent` may be missing."""
@@ -60,6 +62,9 @@ class StoredArray:
         return {**json.loads(document.to_bytes(), parse_constant=str), "attributes": None}
 
     async def _read(self, store: Store, box: Box, absent: frozenset[str]) -> NDArray[Any]:
+        if self.direct and not absent and (decoded := self.direct.read(box)) is not None:
+            await self._check_unchanged(store, set())
+            return decoded
         watched = _WatchedStore(store)
         try:
             values = await zarr.AsyncArray(self.metadata, StorePath(watched, self.path)).getitem(box)

@@ -16,6 +16,7 @@ from zarr.storage import LocalStore, MemoryStore, StorePath, ZipStore
 
 from daskem.data.labelled import decode, open_stored_dataset, packing_of
 from daskem.data.sources import COPY_ATTRIBUTE, Box, Group, Load, Source, Variable, store_paths
+from daskem.data.zarr_direct import DirectReader
 from daskem.data.zarr_reading import StoredArray, open_zip
 
 
@@ -24,7 +25,13 @@ class ZarrSource(Source):
         store, self.paths = _portable(array.store), store_paths(array.store)
         title = "/".join((*self.paths, array.path)).rstrip("/") or "The zarr array"
         stored = StoredArray(title, store, array.path, replace(array.metadata, attributes={}))
-        self._stored = replace(stored, layout=sync(stored.read_layout(stored.open_store())))
+        layout = sync(stored.read_layout(stored.open_store()))
+        direct = (
+            DirectReader.of(array, layout, store.root / array.path)
+            if type(store) is LocalStore and array.ndim
+            else None
+        )
+        self._stored = replace(stored, layout=layout, direct=direct)
         if tuple((self._stored.layout or {})["shape"]) != array.shape:
             raise ValueError(f"{title} was resized after it was opened. Open it again.")
         self._packing = packing_of(array)

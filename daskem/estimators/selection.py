@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from scipy.special import entr
 
+from daskem.engine.checkpoint import Checkpoint
 from daskem.engine.dataset import Dataset
 from daskem.engine.evaluation import Request
 from daskem.engine.fitting import Fit, Fitting
@@ -133,16 +134,16 @@ class _Contest:
             "criterion": self.criterion,
         }
         seed = self.template._seed()
-        fits = Fitting(problems, training, seed, self.template._checkpoint(**identity)).run(
-            self.template._report, self._referee
-        )
+        checkpoint = self.template._checkpoint(**identity)
+        fits = Fitting(problems, training, seed, checkpoint).run(self.template._report, self._referee)
         table = self._table(fits)
         best = int(np.lexsort([table[self.criterion], table["collapsed"]])[0])
         if table["collapsed"][best]:
             warn("Every candidate has a collapsed component.", DegenerateFitWarning)
         if self.criterion == "heldout" or fits[best].stop_reason == "outranked":
             problem = replace(problems[best], start=partial(given_start, fits[best].params))
-            (fits[best],) = Fitting([problem], self.dataset, seed, None).run(self.template._report)
+            sequel = checkpoint and Checkpoint(f"{checkpoint.path}.best", checkpoint.identity | {"the best": best})
+            (fits[best],) = Fitting([problem], self.dataset, training.seed, sequel).run(self.template._report)
         n_passes = self.dataset.n_reads + (training.n_reads + 1 if self.criterion == "heldout" else 0)
         for number, (candidate, fit) in enumerate(zip(self.candidates, fits, strict=True)):
             candidate._adopt(replace(fit, n_passes=n_passes), self.dataset.rows, quietly=number != best)
