@@ -1,10 +1,11 @@
 """Outputs appear only when they are complete, and never in place of the input."""
 
 import os
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from tempfile import mkdtemp
 
 from daskem.data.rows import Rows
 
@@ -33,15 +34,16 @@ def check_destination(rows: Rows, path: str | os.PathLike[str], overwrite: bool 
 def staged(rows: Rows, path: str | os.PathLike[str], overwrite: bool) -> Iterator[Path]:
     """A path in a temporary folder. What is written there moves to `path` if no error is raised."""
     target = check_destination(rows, path, overwrite)
-    with TemporaryDirectory(".partial", f".{target.name}.", target.parent, ignore_cleanup_errors=True) as folder:
-        new, old = Path(folder, "new"), Path(folder, "old")
+    folder = Path(mkdtemp(".partial", f".{target.name}.", target.parent))
+    new, old = folder / "new", folder / "old"
+    try:
         yield new
         check_destination(rows, target, overwrite)  # Something may have appeared there meanwhile.
-        try:
-            if target.is_dir() or (target.exists() and new.is_dir()):
-                target.rename(old)  # Only a file can replace a file in one step.
-            new.replace(target)
-        except BaseException:
-            if old.exists() and not target.exists():
-                old.rename(target)
-            raise
+        if target.is_dir() or (target.exists() and new.is_dir()):
+            target.rename(old)  # Only a file can replace a file in one step.
+        new.replace(target)
+    finally:
+        if old.exists() and not target.exists():
+            old.rename(target)
+        # Renamed first, so that tasks that are still running cannot add to it meanwhile.
+        shutil.rmtree(folder.rename(folder.with_suffix(".discarded")), ignore_errors=True)

@@ -5,6 +5,7 @@ This reader does the ordinary case only. Whatever else it meets, damage included
 """
 
 import functools
+import threading
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import product
@@ -20,6 +21,8 @@ from daskem.data.sources import Box
 
 _COMPRESSORS = {"zstd", "blosc", "gzip", "zlib", "lz4"}
 _CANARY = 0xA5
+_KEPT_BYTES = 2**25
+_of_this_thread = threading.local()
 
 
 @dataclass(frozen=True)
@@ -80,7 +83,7 @@ class DirectReader:
     ) -> None:
         whole = out if out.shape == self.chunks and out.flags.c_contiguous else np.empty(self.chunks, self.dtype)
         raw = whole.reshape(-1).view(np.uint8)
-        encoded: Any = np.empty(size, np.uint8) if self.codecs else raw
+        encoded: Any = _buffer(size) if self.codecs else raw
         file.seek(start)  # fails for a chunk that its shard lacks
         if not file.readinto(encoded) == size == len(encoded):
             raise EOFError
@@ -94,6 +97,16 @@ class DirectReader:
         if whole is not out:
             corner = tuple(slice(i * length, None) for i, length in zip(index, self.chunks, strict=True))
             out[...] = whole[_shifted(wanted, corner)]
+
+
+def _buffer(size: int) -> NDArray[np.uint8]:
+    """Reused, because a cluster's workers hand freed memory back at once, and then fault it in again."""
+    if size > _KEPT_BYTES:
+        return np.empty(size, np.uint8)
+    if not hasattr(_of_this_thread, "buffer"):
+        _of_this_thread.buffer = np.empty(_KEPT_BYTES, np.uint8)  # resident only as far as it is used
+    buffer: NDArray[np.uint8] = _of_this_thread.buffer[:size]
+    return buffer
 
 
 @functools.cache

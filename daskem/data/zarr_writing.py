@@ -13,6 +13,7 @@ from dask.base import compute
 from dask.delayed import delayed
 from numpy.typing import NDArray
 from zarr.codecs import ZstdCodec
+from zarr.core.buffer import Buffer
 from zarr.errors import ZarrUserWarning
 from zarr.storage import LocalStore
 
@@ -23,6 +24,15 @@ from daskem.data.zarr_source import stored_keys
 _COMPRESSOR = ZstdCodec(level=1, checksum=True)
 _LARGEST_CHUNK_BYTES = 4 * planning.PART_BYTES
 _UNSEEN = "Workers could not write to {}. Choose a path on a file system that they share with this process."
+
+
+class _StagedStore(LocalStore):
+    """Tasks can outlive a failed write. zarr would make the discarded folder anew for them."""
+
+    async def set(self, key: str, value: Buffer) -> None:
+        if not self.root.parent.is_dir():
+            raise FileNotFoundError(_UNSEEN.format(self.root.parent))
+        await super().set(key, value)
 
 
 def has_coordinates(results: Mapping[str, Any]) -> bool:
@@ -43,7 +53,7 @@ def write_zarr(
     if isnan(arrays[0].shape[0]):
         arrays = _measure_through_disk(arrays, path.parent)
 
-    store = LocalStore(path)
+    store = _StagedStore(path)
     is_group = labelled or len(outputs) > 1
     attrs = {key: np.asarray(value, object).tolist() for key, value in rows.attrs.items()}
     if labelled:

@@ -71,6 +71,15 @@ class Holdout:
         return result
 
 
+def _is_surely_finite(values: Array) -> bool:
+    """One scan, and no array of flags. Huge values may raise a false alarm."""
+    with np.errstate(over="ignore", invalid="ignore"):
+        if values.flags.forc and values.size > 4096:
+            flat = values.ravel("K")
+            return bool(np.isfinite(flat @ flat))
+        return bool(np.isfinite(values).all())
+
+
 @dataclass(frozen=True)
 class Screen:
     """Which rows a model gets."""
@@ -95,7 +104,7 @@ class Screen:
         if weights is not None and not weights.all():
             usable = weights > 0 if usable is None else usable & (weights > 0)
         has_missing = False
-        if values.dtype.kind == "f" and not np.isfinite(values).all():
+        if values.dtype.kind == "f" and not _is_surely_finite(values):
             usable, has_missing = self._sort_out_holes(values, usable)
         if usable is not None and usable.all():
             usable = None
