@@ -32,7 +32,7 @@ def timed(function):
     return time.perf_counter() - began, result
 
 
-def best_time(function, repeats=3, patience=4.0):
+def best_time(function, repeats=3, patience=1.0):
     """The least of a few timings. One that takes longer than `patience` seconds is not repeated."""
     times = [timed(function)[0]]
     while len(times) < repeats and min(times) < patience:
@@ -42,8 +42,8 @@ def best_time(function, repeats=3, patience=4.0):
 
 def iteration_time(fit, extra=4):
     """`fit(n)` runs n iterations. The difference of two fits leaves out what a fit costs only once."""
-    fit(1)
-    return (best_time(lambda: fit(1 + extra)) - best_time(lambda: fit(1))) / extra
+    once = best_time(lambda: fit(1), 4) if timed(lambda: fit(1))[0] < 1 else timed(lambda: fit(1))[0]
+    return (best_time(lambda: fit(1 + extra)) - once) / extra
 
 
 def peak_megabytes():

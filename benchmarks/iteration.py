@@ -12,6 +12,8 @@ SHAPES = [
     (100_000, 40, 256, "diag"),
 ]
 PEERS = ["sklearn", "mlpack", "pomegranate", "pyspark"]
+SPARK_FEATURES = 16
+"""At 64 and 256 features, its time did not follow `maxIter`, so there is no rate to report."""
 
 
 def nanoseconds(library, n_rows, n_features, n_components, covariance_type, spread=OVERLAPPING, change=None):
@@ -30,11 +32,11 @@ def _rows(gemm_rate):
     for shape in SHAPES:
         n_rows, *model = shape
         ours, separated = isolated(nanoseconds, "daskem", *shape), isolated(nanoseconds, "daskem", *shape, SEPARATED)
+        # The peers get fewer rows, to keep the run short.
         theirs = {
-            # Spark is given fewer rows because loading them takes it long.
-            peer: isolated(nanoseconds, peer, n_rows // 4 if peer == "pyspark" else n_rows, *model)
+            peer: isolated(nanoseconds, peer, n_rows // (8 if peer == "pyspark" else 2), *model)
             for peer in PEERS
-            if installed(peer) and (peer != "pyspark" or model[2] == "full")
+            if installed(peer) and (peer != "pyspark" or model[0] <= SPARK_FEATURES)
         }
         ratios = times(theirs["sklearn"] / ours), times(min(theirs.values()) / ours)
         of_gemm = f"{multiply_adds(*model) / ours * 1e9 / gemm_rate:.0%}"

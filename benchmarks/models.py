@@ -93,6 +93,23 @@ def interfaces():
     print_table("Milliseconds, and speed beside the fastest peer", header, _interface_rows())
 
 
+def _iteration(library, model):
+    n_rows, n_features, n_components = SIZES[-1]
+    X, contestant = make_rows(model, n_rows, n_features, n_components), rival(library, model, n_components, n_features)
+    return iteration_time(lambda n: contestant.fit(X, n), 20 if library == "daskem" else 3) / n_rows * 1e9
+
+
+def families():
+    def row(model):
+        ours = isolated(_iteration, "daskem", model)
+        theirs = {peer: isolated(_iteration, peer, model) for peer in PEERS[model] if installed(peer)}
+        listed = ", ".join(f"{peer} {each:,.0f}" for peer, each in theirs.items())
+        return model, ours, listed, times(min(theirs.values()) / ours) if theirs else None
+
+    rows = map(row, ("student-t", "bernoulli", "categorical", "poisson"))
+    print_table("An iteration at D=12, K=10, in ns a row", ["family", "daskem", "peers", "speed"], rows)
+
+
 def _mixture_times(library, model):
     X, contestant = make_rows(model, 400_000, 16, 16), rival(library, model, 16, 16)
     iteration = iteration_time(lambda n: contestant.fit(X, n), 10 if library == "daskem" else 2)
@@ -151,5 +168,6 @@ def chains():
 
 def main():
     scoring()
+    families()
     chains()
     interfaces()

@@ -5,7 +5,7 @@ import os
 import numpy as np
 
 from benchmarks.datasets import start
-from benchmarks.harness import iteration_time
+from benchmarks.harness import best_time, iteration_time, timed
 
 
 def daskem(X, means, covariance_type, **fit_options):
@@ -59,12 +59,19 @@ def pyspark(X, means, covariance_type):
     builder = SparkSession.builder.master(f"local[{os.cpu_count()}]")
     with builder.config(map=settings | {"spark.driver.memory": "4g", "spark.log.level": "OFF"}).getOrCreate() as spark:
         frame = spark.createDataFrame([(Vectors.dense(row),) for row in X], ["features"]).cache()
-        return iteration_time(lambda n: GaussianMixture(k=len(means), maxIter=n, tol=0, seed=0).fit(frame), 3)
+
+        def fit(n_iterations):
+            seconds, model = timed(
+                lambda: GaussianMixture(k=len(means), maxIter=n_iterations, tol=0, seed=0).fit(frame)
+            )
+            return seconds, model.summary.numIter
+
+        fit(3)  # for the JIT
+        (short, n_short), (long, n_long) = fit(1), fit(9)
+        return (long - short) / (n_long - n_short)
 
 
 def gemm_rate():
     """Multiply-adds a second in float64, on all cores."""
-    from benchmarks.harness import best_time
-
     matrix = np.random.default_rng(0).random((3000, 3000))
     return 3000**3 / best_time(lambda: matrix @ matrix, 5)

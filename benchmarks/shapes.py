@@ -35,22 +35,24 @@ def with_a_tenth_missing(X):
 
 def _enough_rows(n_features, n_components, covariance_type):
     operations = multiply_adds(n_features, n_components, covariance_type) + 100 * n_components
-    return int(np.clip(2e9 / operations, 12_000, 4_000_000))
+    return int(np.clip(1e9 / operations, 12_000, 2_000_000))
 
 
 def _shape_rows():
     for model in SHAPES:
         ours = isolated(nanoseconds, "daskem", _enough_rows(*model), *model)
-        theirs = isolated(nanoseconds, "sklearn", max(_enough_rows(*model) // 8, 12_000), *model)
+        theirs = isolated(nanoseconds, "sklearn", max(_enough_rows(*model) // 16, 3_000), *model)
         yield *model, ours, 2 * multiply_adds(*model) / ours, theirs, times(theirs / ours)
 
 
+def _variant_row(model, changes):
+    plain, *changed = (nanoseconds("daskem", _enough_rows(*model), *model, change=each) for each in (None, *changes))
+    return *model, plain, *(times(each / plain) for each in changed)
+
+
 def _variant_rows(changes):
-    for model in (3, 8, "full"), (16, 16, "full"), (64, 32, "full"), (40, 256, "diag"), (32, 16, "tied"):
-        plain, *changed = (
-            isolated(nanoseconds, "daskem", _enough_rows(*model), *model, change=change) for change in (None, *changes)
-        )
-        yield *model, plain, *(times(each / plain) for each in changed)
+    models = (3, 8, "full"), (16, 16, "full"), (64, 32, "full"), (256, 4, "full"), (40, 256, "diag"), (32, 16, "tied")
+    return (isolated(_variant_row, model, list(changes)) for model in models)
 
 
 def main():

@@ -20,7 +20,8 @@ Grid = tuple[tuple[int, ...], ...]
 
 def rows_per_part(n_rows: int, row_bytes: int, *, in_memory: bool = False) -> int:
     if in_memory:
-        return max(1, IN_MEMORY_PART_BYTES // max(row_bytes, SMALLEST_ROW_BYTES))
+        least = max(1, IN_MEMORY_PART_BYTES // max(row_bytes, SMALLEST_ROW_BYTES))
+        return min(max(least, n_rows // 8), 4 * least)  # Each part costs some Python, which holds the GIL.
     most = PART_BYTES // max(row_bytes, SMALLEST_ROW_BYTES)
     return max(1, min(most, max(n_rows // FEWEST_PARTS, SMALLEST_PART_BYTES // row_bytes)))
 

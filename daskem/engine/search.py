@@ -118,7 +118,8 @@ class Search:
         while n_failed < patience and self.spent < self.budget and (moved := next(moves, None)) is not None:
             self.spent += 2 * self.proposal_cost + 8 * self.iteration_cost
             trial = self.attempt(moved, 8)
-            if trial.merit > best.merit - 0.1:
+            # Most moves are either hopeless or lead straight back, which shows as the very same merit.
+            if trial.merit > best.merit - 0.1 and abs(trial.merit - best.merit) > _SAME / 10:
                 trial = self.attempt(trial.params, 30)
             before, best = best, _winner(best, trial)
             n_failed = 0 if best.merit > before.merit + _SAME else n_failed + 1

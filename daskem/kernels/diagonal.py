@@ -48,12 +48,16 @@ def _log_densities(plan: DiagonalPlan, tile: Tile, size: int) -> None:
 def _accumulate(plan: DiagonalPlan, sums: MomentSums, tile: Tile, size: int) -> None:
     columns = tile.columns
     for k in range(len(plan.constants)):
-        _, n_vectors = survey(tile, k, size, sums.counts)
-        for j in range(0, len(columns) if n_vectors else 0, STRIP):
+        survey(tile, k, size, sums.counts)
+    for j in range(0, len(columns), STRIP):  # outermost, so that these features stay in the nearest cache
+        for k in range(len(plan.constants)):
+            n_vectors = tile.claims[k, 0]
+            if n_vectors == 0:
+                continue
             centre = splat_rows(plan.centres, (k, j))
             first = second = splat_strip(columns, 0.0)
             for pick in range(n_vectors):
-                t = item(tile.picks, (pick,))
+                t = item(tile.claims, (k, 1 + pick))
                 centred = load_rows(columns, (j, t)) - centre
                 weighted = centred * load(tile.shares, (k, t))
                 first += weighted

@@ -56,7 +56,7 @@ def component_density(plan: FullPlan, k: int, tile: Tile, size: int) -> None:
 @inner
 def component_moments(plan: FullPlan, sums: MomentSums, k: int, tile: Tile, size: int) -> None:
     """Only the lower triangle of the second moments is complete."""
-    n_claimed, _ = survey(tile, k, size, sums.counts)
+    n_claimed = survey(tile, k, size, sums.counts)
     if n_claimed == 0:
         return
     columns, shares = tile.columns, tile.shares[k]

@@ -303,12 +303,16 @@ def _diagonal_log_densities(plan: HoledDiagonalPlan, tile: Tile, size: int) -> N
 def _diagonal_accumulate(plan: HoledDiagonalPlan, sums: MomentSums, tile: Tile, size: int) -> None:
     columns = tile.columns
     for k in range(len(plan.constants)):
-        _, n_vectors = survey(tile, k, size, sums.counts)
-        for j in range(0, len(columns) if n_vectors else 0, STRIP):
+        survey(tile, k, size, sums.counts)
+    for j in range(0, len(columns), STRIP):  # outermost, so that these features stay in the nearest cache
+        for k in range(len(plan.constants)):
+            n_vectors = tile.claims[k, 0]
+            if n_vectors == 0:
+                continue
             centre, variance = splat_rows(plan.complete.centres, (k, j)), splat_rows(plan.variances, (k, j))
             first = second = splat_strip(columns, 0.0)
             for pick in range(n_vectors):
-                t = item(tile.picks, (pick,))
+                t = item(tile.claims, (k, 1 + pick))
                 centred, share = load_rows(columns, (j, t)) - centre, load(tile.shares, (k, t))
                 first += if_above(centred, -np.inf, centred, 0.0) * share
                 second += if_above(centred, -np.inf, centred * centred, variance) * share

@@ -75,21 +75,19 @@ def _claimed(tile: Tile, k: int, t: int) -> int:
 
 
 @inner
-def survey(tile: Tile, k: int, size: int, counts: Array) -> tuple[int, int]:
-    """Add to component k's count. Return how many rows it claims, and in how many vectors they lie.
-
-    Those vectors' positions go to `tile.picks`.
-    """
+def survey(tile: Tile, k: int, size: int, counts: Array) -> int:
+    """Add to component k's count, fill `tile.claims[k]`, and return how many rows it claims."""
     count, n_rows, n_vectors = splat(tile.shares, 0.0), 0, 0
     for t in range(0, size, lanes(count)):
         bits = _claimed(tile, k, t)
         count += load(tile.shares, (k, t))
-        tile.picks[n_vectors] = t
+        tile.claims[k, 1 + n_vectors] = t
         n_vectors += bits != 0
         n_rows += count_bits(bits)
+    tile.claims[k, 0] = n_vectors
     if n_rows:
         counts[k] += total(count)
-    return n_rows, n_vectors
+    return n_rows
 
 
 @inner

@@ -71,11 +71,15 @@ def _accumulate(plan: TiedPlan, sums: MomentSums, tile: Tile, size: int) -> None
         for t in range(size):
             residuals[j, t] = 0.0
     for k in range(len(plan.constants)):
-        _, n_vectors = survey(tile, k, size, sums.counts)
-        for j in range(0, len(columns) if n_vectors else 0, STRIP):
+        survey(tile, k, size, sums.counts)
+    for j in range(0, len(columns), STRIP):  # outermost, so that these features stay in the nearest cache
+        for k in range(len(plan.constants)):
+            n_vectors = tile.claims[k, 0]
+            if n_vectors == 0:
+                continue
             centre, first = splat_rows(plan.centres, (k, j)), splat_strip(columns, 0.0)
             for pick in range(n_vectors):
-                t = item(tile.picks, (pick,))
+                t = item(tile.claims, (k, 1 + pick))
                 weighted = (load_rows(columns, (j, t)) - centre) * load(tile.shares, (k, t))
                 store_rows(residuals, (j, t), load_rows(residuals, (j, t)) + weighted)
                 first += weighted

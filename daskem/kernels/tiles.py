@@ -50,6 +50,8 @@ class Tile(NamedTuple):
     strip: Array
     row: Array
     picks: Array
+    claims: Array
+    """For each component, how many vectors hold rows that it claims, and then their positions."""
 
 
 class Source(NamedTuple):
@@ -105,6 +107,7 @@ def _tile(n_features: int, n_components: int, dtype: np.dtype[Any], thread: int)
         strip=aligned_zeros((features, STRIP * REGISTER_BYTES // dtype.itemsize), dtype),
         row=aligned_zeros((width,), dtype),
         picks=np.zeros(width, np.intp),
+        claims=np.zeros((n_components, 2 + capacity * dtype.itemsize // REGISTER_BYTES), np.int32),
     )
 
 
