@@ -112,3 +112,11 @@ def test_options_and_cells(read, content, options, names, values):
 
 def test_a_late_fraction_in_a_column_of_integers_is_kept(read):
     assert_array_equal(read("a,b\n" + "1,2\n" * 30_000 + "0.5,1e3\n")[1][-1], [0.5, 1000])
+
+
+def test_a_column_that_starts_late_is_not_dropped(read):
+    early = "1.5,20,\n" * 20_000
+    assert read(early)[1].shape == (20_000, 2)
+    with pytest.raises(ValueError, match=r"Column 2 .* has values later"):
+        read(early + "3,4,5\n")
+    assert_array_equal(read("a,b,c\n" + early + "3,4,5\n")[1][-1], [3, 4, 5])

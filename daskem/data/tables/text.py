@@ -136,6 +136,8 @@ def _read(file: File, layout: Layout, fetch: Callable[[], bytes], types: dict[st
             f"at {block[quote : quote + 40]!r}. Correct the cell, or save the table as Parquet."
         )
     names = list(layout.columns)
+    # Without a header, a column that the first rows left empty passed for a trailing delimiter. It must stay empty.
+    blank = [name for name in names[1:] if not layout.named and layout.columns[name].is_index and name not in types]
 
     def skip_if_blank(row: Any) -> str:
         return "error" if row.text.strip(f" \t{layout.delimiter}") else "skip"
@@ -150,20 +152,25 @@ def _read(file: File, layout: Layout, fetch: Callable[[], bytes], types: dict[st
                 invalid_row_handler=skip_if_blank,
             ),
             pyarrow.csv.ConvertOptions(
-                column_types=types,
-                include_columns=request.names,
+                column_types=types | dict.fromkeys(blank, pa.null()),
+                include_columns=[*request.names, *blank],
                 null_values=_NULLS,
                 decimal_point=layout.decimal,
             ),
         )
     except pa.ArrowInvalid as error:
         raise ValueError(_explain(str(error), file, layout)) from error
-    return cells_of(table, request)
+    return cells_of(table.drop_columns(blank), request)
 
 
 def _explain(error: str, file: File, layout: Layout) -> str:
     # Arrow counts rows from the start of the block, which would mislead.
     error = re.sub(r"Row #\d+: ", "", error)
+    if match := re.search(r"column #(\d+).*conversion error to null", error):
+        return (
+            f"Column {match[1]} of {file.url} is empty in the first rows and has values later. "
+            "Add a header that names every column."
+        )
     if match := re.search(r"column #(\d+).*invalid value (.*)", error, re.DOTALL):
         return (
             f"Column {list(layout.columns)[int(match[1])]!r} of {file.url} holds {match[2]}, which is not "
