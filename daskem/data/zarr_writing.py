@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from math import isnan, prod
 from pathlib import Path
 from typing import Any
@@ -13,12 +14,12 @@ from dask.base import compute
 from dask.delayed import delayed
 from numpy.typing import NDArray
 from zarr.codecs import ZstdCodec
-from zarr.core.buffer import Buffer
 from zarr.errors import ZarrUserWarning
-from zarr.storage import LocalStore
+from zarr.storage import LocalStore, MemoryStore, StorePath
 
 from daskem.data import planning
 from daskem.data.rows import Output, Rows
+from daskem.data.sources import Box
 from daskem.data.zarr_source import stored_keys
 
 _COMPRESSOR = ZstdCodec(level=1, checksum=True)
@@ -26,13 +27,30 @@ _LARGEST_CHUNK_BYTES = 4 * planning.PART_BYTES
 _UNSEEN = "Workers could not write to {}. Choose a path on a file system that they share with this process."
 
 
-class _StagedStore(LocalStore):
-    """Tasks can outlive a failed write. zarr would make the discarded folder anew for them."""
+@dataclass(frozen=True)
+class _ChunkWriter:
+    """Encodes with zarr, but writes by itself: for tasks that outlive a failed write, zarr's own store would
+    make the discarded folder anew."""
 
-    async def set(self, key: str, value: Buffer) -> None:
-        if not self.root.parent.is_dir():
-            raise FileNotFoundError(_UNSEEN.format(self.root.parent))
-        await super().set(key, value)
+    folder: Path
+    metadata: Any
+
+    def __setitem__(self, box: Box, block: NDArray[Any]) -> None:
+        encoded: dict[str, Any] = {}
+        # An absent chunk would look like an interrupted write.
+        array = zarr.AsyncArray(self.metadata, StorePath(MemoryStore(encoded)), {"write_empty_chunks": True})
+        zarr.Array(array)[box] = block
+        for key, buffer in encoded.items():
+            _file_within(self.folder, key).write_bytes(buffer.as_buffer_like())
+
+
+def _file_within(folder: Path, name: str) -> Path:
+    """With the folders that lead to it, but only while `folder` is there."""
+    if not folder.is_dir():
+        raise FileNotFoundError(_UNSEEN.format(folder))
+    for step in Path(name).parents[-2::-1]:
+        (folder / step).mkdir(exist_ok=True)
+    return folder / name
 
 
 def has_coordinates(results: Mapping[str, Any]) -> bool:
@@ -53,7 +71,7 @@ def write_zarr(
     if isnan(arrays[0].shape[0]):
         arrays = _measure_through_disk(arrays, path.parent)
 
-    store = _StagedStore(path)
+    store = LocalStore(path)
     is_group = labelled or len(outputs) > 1
     attrs = {key: np.asarray(value, object).tolist() for key, value in rows.attrs.items()}
     if labelled:
@@ -77,10 +95,10 @@ def write_zarr(
             compressors=_COMPRESSOR,
             dimension_names=dims if is_group or rows.dims else None,
             attributes={**attrs, **(array_attrs or {}).get(name, {})},
-            config={"write_empty_chunks": True},  # An absent chunk would look like an interrupted write.
         )
         targets.append(target)
-    dask.array.store(sources, targets, lock=False)  # type: ignore[arg-type]
+    writers = [_ChunkWriter(path / target.path, target.metadata) for target in targets]
+    dask.array.store(sources, writers, lock=False)  # type: ignore[arg-type]
     if any(len(stored_keys(store, target.path)) <= target.nchunks for target in targets):
         raise FileNotFoundError(_UNSEEN.format(path.parent))
     if is_group:
@@ -156,7 +174,5 @@ def _measure_through_disk(arrays: Sequence[Any], folder: Path) -> list[Any]:
 
 
 def _save(file: Path, block: NDArray[Any]) -> tuple[int, ...]:
-    if not file.parent.is_dir():
-        raise FileNotFoundError(_UNSEEN.format(file.parent))
-    np.save(file, block)
+    np.save(_file_within(file.parent, file.name), block)
     return block.shape

@@ -2,7 +2,9 @@
 
 import gc
 import multiprocessing
-from concurrent.futures import ProcessPoolExecutor
+import threading
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from pathlib import Path
 
 import dask
 import dask.array as da
@@ -115,6 +117,30 @@ def test_a_failure_leaves_the_old_output(scene, tmp_path):
         data.write(rows, rows.map(label, LABEL), LABEL, path, overwrite=True)
     assert_array_equal(zarr.open_array(path)[:], cube())
     assert sorted(path.name for path in tmp_path.iterdir()) == ["in", "out.zarr"]
+
+
+def test_a_task_that_outlives_a_failure_leaves_nothing(tmp_path, monkeypatch):
+    """One task fails while another is about to make a chunk's folder, and that goes on after the clean-up."""
+    is_writing, has_failed, make_folder = threading.Event(), threading.Event(), Path.mkdir
+
+    def late_mkdir(folder, *arguments, **options):
+        if folder.name == "c":
+            is_writing.set()
+            has_failed.wait(30)
+        make_folder(folder, *arguments, **options)
+
+    def fail_in_the_second_part(chunk, number):
+        if number == 1 and is_writing.wait(30):
+            raise OSError("unreadable")
+        return label(chunk, number)
+
+    monkeypatch.setattr(Path, "mkdir", late_mkdir)
+    rows = data.open(da.ones((2**18, 1), chunks=2**17))
+    with ThreadPoolExecutor(2) as pool, dask.config.set(pool=pool):
+        with pytest.raises(OSError, match="unreadable"):
+            data.write(rows, rows.map(fail_in_the_second_part, LABEL), LABEL, tmp_path / "out.zarr")
+        has_failed.set()
+    assert list(tmp_path.iterdir()) == []
 
 
 @pytest.mark.parametrize("wrap", [str, da.from_zarr])
