@@ -100,3 +100,8 @@ def test_bad_choices_are_refused(options, message):
 def test_a_stream_is_refused():
     with pytest.raises(ValueError, match="iterators"):
         select(TEMPLATE, iter([X]), n_components=[1, 2])
+
+
+def test_a_winner_at_the_end_of_the_range_is_pointed_out():
+    assert "more may do better" in repr(select(TEMPLATE, X, n_components=[1, 2]))
+    assert "more may do better" not in repr(select(TEMPLATE, X, n_components=[3, 4]))

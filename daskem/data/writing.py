@@ -12,7 +12,6 @@ from daskem.data.description import probe
 from daskem.data.destination import check_destination, staged
 from daskem.data.rows import Chunk, Output, Rows
 from daskem.data.sources import COPY_ATTRIBUTE
-from daskem.data.tables import write_table
 
 _TABLE_FORMATS = {".parquet": "parquet", ".parq": "parquet", ".pq": "parquet", ".csv": "csv"}
 _MISLEADING_SUFFIXES = {".tsv", ".txt", ".gz", ".zip", ".npy", ".npz", ".h5", ".hdf5", ".nc", ".tif", ".tiff"}
@@ -30,6 +29,8 @@ def write(
     table_format = _table_format(path)
     with staged(rows, path, overwrite) as staging:
         if table_format:
+            from daskem.data.tables.writing import write_table
+
             write_table(rows, results, outputs, staging, table_format)
         else:
             from daskem.data.zarr_writing import write_zarr

@@ -264,7 +264,7 @@ class Estimator(BaseEstimator, ABC):  # type: ignore[misc]
         outcome = "converged" if self.converged_ else f"stopped ({self.stop_reason_})"
         return (
             f"{type(self).__name__}: {self.n_samples_:,} rows, {self.n_masked_:,} left out; {outcome} after "
-            f"{self.n_passes_} pass{'es' * (self.n_passes_ != 1)}; objective {self.lower_bound_:.7g} a row"
+            f"{display.passes(self.n_passes_)}; objective {self.lower_bound_:.7g} a row"
         )
 
     def __str__(self) -> str:

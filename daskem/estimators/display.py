@@ -20,6 +20,10 @@ def by_feature(title: str, values: Array, names: Sequence[str] | None) -> dict[s
     return columns
 
 
+def passes(count: int) -> str:
+    return "1 pass" if count == 1 else f"{count} passes"
+
+
 def printable(text: str) -> str:
     """Without the control characters that a terminal would obey."""
     return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)

@@ -53,9 +53,11 @@ class Selection:
 
     def _shown(self) -> tuple[str, dict[str, Any]]:
         marks = np.where(np.arange(len(self.models_)) == self.best_index_, "*", "")
-        return f"Lowest {self.criterion} (*) after {self.best_.n_passes_} pass{'es' * (self.best_.n_passes_ != 1)}", {
-            "": marks
-        } | self.table_
+        headline = f"Lowest {self.criterion} (*) after {display.passes(self.best_.n_passes_)}"
+        sizes = self.table_.get("n_components")
+        if sizes is not None and sizes.min() < sizes.max() == sizes[self.best_index_]:
+            headline += ". It has the most components that were tried, so more may do better."
+        return headline, {"": marks} | self.table_
 
     def __repr__(self) -> str:
         return display.as_text(*self._shown())

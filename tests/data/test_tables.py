@@ -18,7 +18,8 @@ from moto.server import ThreadedMotoServer
 from numpy.testing import assert_array_equal
 
 from daskem.data.rows import Output
-from daskem.data.tables import is_table, open_table, parquet, text, write_table
+from daskem.data.tables import is_table, open_table, parquet, text
+from daskem.data.tables.writing import write_table
 
 N = 600
 OUTPUTS = {"first": Output(np.float64), "copy": Output(np.float64, "feature", ["a", "b"])}
@@ -218,11 +219,17 @@ def test_importing_loads_no_reader():
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
 
 
-def test_a_missing_reader_names_the_extra(tmp_path, monkeypatch):
-    (tmp_path / "t.csv").write_text("a\n1\n")
-    monkeypatch.setitem(sys.modules, "duckdb", None)
-    with pytest.raises(ImportError, match=r"daskem\[tables\]"):
-        open_table(tmp_path / "t.csv")
+def test_files_are_read_and_written_without_pandas(tmp_path):
+    (tmp_path / "t.csv").write_text("a;b\n1,5;2\n3;\n4;7\n5;1\n")
+    (tmp_path / "pandas.py").write_text("raise ModuleNotFoundError('pandas', name='pandas')")
+    code = """
+import daskem
+model = daskem.GaussianMixture(covariance_type="diag").fit("t.csv")
+for name in "out.csv", "out.parquet":
+    model.write("t.csv", name)
+print(model.means_[0, 0], daskem.open("out.parquet").shape)
+"""
+    assert subprocess.check_output([sys.executable, "-c", code], text=True, cwd=tmp_path).strip() == "3.375 (4,)"
 
 
 def test_writing_reads_each_partition_once(frame, tmp_path):

@@ -68,11 +68,12 @@ def test_on_processes(scene, tmp_path):
         check_all_sources(scene, tmp_path / "out.zarr")
 
 
-def test_on_a_cluster(scene, tmp_path):
+def test_on_a_cluster(scene, tmp_path, monkeypatch):
     cluster = LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0")
     with cluster, Client(cluster):
         check_all_sources(scene, tmp_path / "out.zarr")
 
+        monkeypatch.undo()  # parts of the usual size
         persisted = da.ones((2**18, 4), chunks=(2**16, 4)).cumsum(axis=1).persist()
         rows = data.open(persisted)
         assert [part.dependencies for part in rows.parts] == [((persisted.name, i, 0),) for i in range(4)]

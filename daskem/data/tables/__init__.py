@@ -8,14 +8,10 @@ import sys
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from daskem.data.extras import require
 from daskem.data.rows import Rows
 from daskem.data.tables.files import find_files, format_of
 from daskem.data.tables.rows import TableRows
 from daskem.data.tables.table import Table
-from daskem.data.tables.writing import write_table
-
-__all__ = ["is_table", "open_table", "write_table"]
 
 
 def is_table(source: Any, storage_options: Mapping[str, Any] | None = None) -> bool:
@@ -78,7 +74,6 @@ def _open(
         from daskem.data.tables.frames import FrameTable
 
         return FrameTable(source)
-    require("pyarrow", "tables")
     if formats == {"parquet"}:
         from daskem.data.tables.parquet import ParquetTable
 

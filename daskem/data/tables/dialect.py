@@ -5,8 +5,9 @@ import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
-from daskem.data.extras import require
+import duckdb
 
 MISSING = frozenset({"", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "-nan", "NULL", "null", "None", "<NA>"})
 BOOLEANS = frozenset({"True", "TRUE", "true", "False", "FALSE", "false"})
@@ -15,6 +16,7 @@ BOOLEANS = frozenset({"True", "TRUE", "true", "False", "FALSE", "false"})
 _NUMBER = re.compile(r"[-+−(]?(?:[.,]?\d[\d.,\xa0\u202f]*(?:e[-+]?\d+)?|inf(?:inity)?)[-)%]?", re.IGNORECASE)
 _FRACTION = re.compile(r"[-+]?\d*([.,])\d+(?:e[-+]?\d+)?", re.IGNORECASE)
 _FRACTION_OR_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
+_OFFLINE: dict[str, Any] = {"autoinstall_known_extensions": False, "autoload_known_extensions": False, "threads": 1}
 
 
 def is_number(cell: str) -> bool:
@@ -27,18 +29,16 @@ def is_word(cell: str) -> bool:
 
 def find_delimiter(lines: Sequence[str]) -> str:
     """The comma, unless DuckDB's sniffer finds a delimiter that makes more of the cells numbers."""
-    duckdb = require("duckdb", "tables")
     # The last lines are data, whatever stands above the header.
     body = [line.rstrip() + "\n" for line in lines if line.strip()]
     body = body[len(body) // 2 :][-200:]
-    offline = {"autoinstall_known_extensions": False, "autoload_known_extensions": False, "threads": 1}
-    with TemporaryDirectory() as folder, duckdb.connect(config=offline) as connection:
+    with TemporaryDirectory() as folder, duckdb.connect(config=_OFFLINE) as connection:
         # Shown commas, the sniffer would split "1,5;2,5" into three cells.
         sample = Path(folder, "sample.csv")
         sample.write_text("".join(body).replace(",", "."), encoding="utf-8")
         try:
             query = "SELECT Delimiter FROM sniff_csv(?, ignore_errors = true)"
-            (other,) = connection.execute(query, [str(sample)]).fetchone()
+            ((other,),) = connection.execute(query, [str(sample)]).fetchall()
         except duckdb.InvalidInputException:
             return ","
 

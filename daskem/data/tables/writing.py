@@ -4,9 +4,13 @@ import os
 from collections.abc import Mapping
 from contextlib import closing
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
-from daskem.data.extras import require
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+import pyarrow.parquet
+
 from daskem.data.rows import Output, Rows
 from daskem.data.tables.batches import Columns, batches
 from daskem.data.tables.table import unique_names
@@ -20,12 +24,9 @@ def write_table(
     results: Mapping[str, Any],
     outputs: Mapping[str, Output],
     path: str | os.PathLike[str],
-    format: str,
+    format: Literal["parquet", "csv"],
 ) -> None:
     """Write what `rows.map` gave, a few parts at a time, with the rows in order."""
-    if format not in ("parquet", "csv"):
-        raise ValueError(f"format must be 'parquet' or 'csv', not {format!r}.")
-    require("pyarrow", "tables")
     with closing(batches(rows, results, outputs, Path(path).parent)) as columns:
         tables = map(_arrow_table, columns)
         if format == "csv":
@@ -41,18 +42,13 @@ def write_table(
                     writer.write_table(table.cast(first.schema))
 
 
-def _writer(path: str, schema: Any, format: str) -> Any:
-    import pyarrow.csv
-    import pyarrow.parquet
-
+def _writer(path: str, schema: Any, format: Literal["parquet", "csv"]) -> Any:
     if format == "csv":
         return pyarrow.csv.CSVWriter(path, schema)
     return pyarrow.parquet.ParquetWriter(path, schema, compression="zstd", write_page_checksum=True)
 
 
 def _arrow_table(columns: Columns) -> Any:
-    import pyarrow as pa
-
     names = unique_names([name for name, _ in columns], "With its index or coordinates, the output")
     arrays = []
     for _, values in columns:
@@ -65,9 +61,6 @@ def _arrow_table(columns: Columns) -> Any:
 
 
 def _for_spreadsheets(table: Any) -> Any:
-    import pyarrow as pa
-    import pyarrow.compute as pc
-
     def inert(column: Any) -> Any:
         if pa.types.is_dictionary(column.type):
             column = column.cast(column.type.value_type)
