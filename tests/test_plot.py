@@ -134,6 +134,35 @@ def test_states_of_a_window_of_a_text_file(X):
         plot.states(hmm, X, start=600)
 
 
+@pytest.mark.parametrize("kind", ["arrays", "text", "xarray"])
+def test_states_of_a_list_of_sequences(X, kind):
+    hmm = daskem.GaussianHMM(3, "full", random_state=0).fit(pd.DataFrame(X, columns=list("abc")))
+    hmm.startprob_ = np.eye(3)[hmm.predict(X)[0]]  # so that a sequence's start shows in the path
+    sequences = [X[:250], X[250:]]
+    if kind == "text":
+        for name, values, columns in zip("12", sequences, ("abc", "bca"), strict=True):
+            pd.DataFrame(values, columns=list("abc"))[list(columns)].to_csv(f"{name}.csv", index=False)
+        sequences = ["1.csv", "2.csv"]
+    elif kind == "xarray":
+        sequences = [xr.DataArray(values, dims=("time", "band")).chunk(time=100) for values in sequences]
+    ax = plot.states(hmm, sequences, "b", start=150, stop=450)
+    assert_allclose(ax.lines[0].get_ydata(), X[150:450, 1])
+    path = hmm.predict(X, [250, 350])
+    assert (path != hmm.predict(X)).any()
+    assert_array_equal(ax.images[1].get_array()[0, :, :3], painted(path[150:450]))
+    assert_allclose(plot.states(hmm, X.tolist()).lines[0].get_ydata(), X[:, 0])
+
+
+def test_the_swatches_of_profiles_lie_between_the_numbers_and_the_map(model):
+    ax = plot.profiles(model)
+    ax.figure.canvas.draw()
+    swatches = ax.collections[0]
+    assert_array_equal(swatches.get_facecolors()[:, :3], plot.colors(3))
+    centre = swatches.get_offset_transform().transform(swatches.get_offsets())[0, 0]
+    half = np.sqrt(swatches.get_sizes()[0]) / 2 * ax.figure.dpi / 72
+    assert ax.get_yticklabels()[0].get_window_extent().x1 < centre - half < centre + half < ax.bbox.x0
+
+
 def test_curves(model, X):
     assert_array_equal(plot.convergence(model).lines[0].get_ydata(), -model.history_)
     template = daskem.GaussianMixture(random_state=0)
@@ -189,6 +218,7 @@ def test_a_table_stays_compact():
         (lambda model, X: plot.label_map(model, X), "two axes"),
         (lambda model, X: plot.label_map(model, X.reshape(2, 10, 30, 3), [2]), "index must"),
         (lambda model, X: plot.animate(model, X, "em.mp4"), "end in .gif"),
+        (lambda model, X: plot.save(plot.convergence(model), "fit"), "picture format"),
     ],
 )
 def test_mistakes_are_named(model, X, draw, message):
@@ -230,3 +260,11 @@ def test_the_command_suits_the_picture_to_the_model(X, name, shape, options, tex
     assert CliRunner().invoke(plot_command, arguments, catch_exceptions=False).exit_code == 0
     assert f"<!-- {text} -->" in Path("fit.svg").read_text()
     assert "exists" in str(CliRunner().invoke(plot_command, arguments).exception)
+
+
+@pytest.mark.parametrize("name", ["fit.docx", "fit"])
+def test_the_command_refuses_an_unknown_suffix_before_it_opens_anything(name):
+    command = [sys.executable, "-m", "daskem", "plot", "absent.npz", "absent.zarr", "-o", name]
+    result = subprocess.run(command, capture_output=True, text=True)
+    (line,) = result.stderr.splitlines()
+    assert result.returncode == 1 and f"{name} does not end in a picture format" in line

@@ -31,7 +31,9 @@ def plot(
     **options: Any,
 ) -> None:
     """Draw a saved model over data."""
-    pictures, model = daskem.plot, daskem.load(model_file)
+    pictures = daskem.plot
+    pictures.check_format(output)
+    model = daskem.load(model_file)
     names = list(getattr(model, "feature_names_in_", ()))
     texts = features.split(",") if features else []
     chosen = [int(text) if text.isdecimal() and text not in names else text for text in texts]

@@ -7,6 +7,7 @@ require("matplotlib", "plot")
 
 from daskem.plot.animation import animate
 from daskem.plot.curves import convergence, selection_curve
+from daskem.plot.files import check_format as check_format
 from daskem.plot.files import save
 from daskem.plot.labels import label_map, states
 from daskem.plot.marginals import density, profiles

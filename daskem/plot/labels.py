@@ -2,8 +2,10 @@
 
 import math
 from collections.abc import Sequence
+from numbers import Number
 from typing import Any
 
+import dask.array as da
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import to_rgba_array
@@ -78,16 +80,18 @@ def states(
     """One feature from step `start` to `stop`, by default 2,000 later, over the states of an HMM's likeliest path.
 
     The path is that of the whole series, which costs a pass. Only the steps that are shown are held.
+    Several sequences, in a list or cut by `lengths`, are laid end to end.
     """
     need(model, "transmat_", "states", "HMM")
     stop = start + 2000 if stop is None else stop
-    rows = rows_for(model, X)
-    names = feature_names(model, rows.n_features, rows.feature_names)
+    is_list = isinstance(X, list | tuple) and X and not isinstance(X[0], list | tuple | Number)  # and not of rows
+    members = [rows_for(model, each) for each in (X if is_list else [X])]
+    names = feature_names(model, members[0].n_features, members[0].feature_names)
     j = position(feature, names)
-    path = _window(model.predict(rows, lengths), start, stop)
+    path = _window(model.predict(X if is_list else members[0], lengths), start, stop)
     if start < 0 or not len(path):
         raise ValueError(f"The series has no steps from {start} to {stop}.")
-    values = _window(daskem.as_array(rows)[:, j], start, stop)
+    values = _window(da.concatenate([daskem.as_array(rows)[:, j] for rows in members]), start, stop)
     ax = axes_or_new(ax, (10, 3.6))
     ax.plot(start + np.arange(len(path)), values, color="black", linewidth=0.7)
     ends, limits = (start - 0.5, start + len(path) - 0.5), ax.get_ylim()

@@ -6,6 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
+from matplotlib.transforms import ScaledTranslation
 from scipy import stats
 
 import daskem
@@ -102,15 +103,11 @@ def profiles(model: Any, *, ax: Axes | None = None) -> Axes:
     across, down = (range(0, length, 1 + (length - 1) // 32) for length in (len(names), len(table)))
     ax.set_xticks(across, [names[j] for j in across], rotation=90, parse_math=False)
     ax.set_yticks(down)
-    ax.scatter(
-        np.zeros(len(table)),
-        range(len(table)),
-        c=colors(len(table)),
-        marker="s",
-        transform=ax.get_yaxis_transform(),
-        clip_on=False,
-        zorder=3,
-    )
+    # Beside the map, against which the dark colours would not show.
+    ax.tick_params(axis="y", length=0, pad=14)
+    beside = ax.get_yaxis_transform() + ScaledTranslation(-7 / 72, 0, ax.figure.dpi_scale_trans)
+    places = np.zeros(len(table)), range(len(table))
+    ax.scatter(*places, s=64, c=colors(len(table)), marker="s", linewidths=0, transform=beside, clip_on=False)
     label_axes(ax, "feature", "state" if hasattr(model, "transmat_") else "component")
     return ax
 
