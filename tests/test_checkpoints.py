@@ -139,6 +139,24 @@ def test_other_candidates_are_refused(tmp_path):
         estimator.fit(rows)
 
 
+def test_another_start_from_attributes_is_refused(tmp_path):
+    rows = blobs(500)
+
+    def mixture(seed):
+        start = daskem.GaussianMixture(2, algorithm="em", max_iter=0, init_params="random", random_state=seed).fit(rows)
+        return start.set_params(warm_start=True, max_iter=1000, random_state=0, checkpoint=tmp_path / "mixture")
+
+    def chain(seed):
+        model = daskem.GaussianHMM(2, init_params="stc", random_state=0, checkpoint=tmp_path / "chain")
+        model.means_ = rows[seed : seed + 2]
+        return model
+
+    for make in mixture, chain:
+        assert_same_bits(make(1).fit(rows), make(1).fit(rows))
+        with pytest.raises(ValueError, match=r"it differs in the start\."):
+            make(2).fit(rows)
+
+
 def test_a_rewritten_store_is_refused(tmp_path):
     rows = blobs(2000)
     plain_em(checkpoint=tmp_path / "c").fit(write_store(tmp_path / "a.zarr", rows, 500))

@@ -97,7 +97,7 @@ def have_the_same_blocks(fields: Sequence[Field]) -> bool:
 def measured(source: Source) -> Source:
     """The source with its chunk sizes known, which costs a pass if they are not."""
     if isinstance(source, DaskSource) and any(map(isnan, source.shape)):
-        return DaskSource(source.array.copy().compute_chunk_sizes())
+        return DaskSource(source.array.copy().compute_chunk_sizes(), source.paths)
     return source
 
 

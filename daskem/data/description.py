@@ -5,13 +5,15 @@ from math import prod
 from typing import Any, TypeVar
 from uuid import uuid4
 
+from daskem.data.opening import open
 from daskem.data.rows import Chunk, Rows
 
 Result = TypeVar("Result")
 
 
-def describe(rows: Rows) -> dict[str, Any]:
+def describe(X: Any) -> dict[str, Any]:
     """Plain values for `daskem inspect`. The rows are None where only a pass could count them."""
+    rows = open(X)
     regions = [part.region for part in rows.parts if part.region is not None]
     if regions:
         most_rows = max(prod(side.stop - side.start for side in region) for region in regions)

@@ -2,7 +2,7 @@
 
 import base64
 import struct
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -10,21 +10,20 @@ import numpy as np
 from numpy.typing import NDArray
 
 from daskem.data.extras import require
-from daskem.data.sources import DaskSource, Group, MemorySource, Source, Variable
+from daskem.data.sources import Group, MemorySource, Source, Variable
 
 _PACKING = ("scale_factor", "add_offset", "_FillValue", "missing_value", "_Unsigned")
 
 
-def open_data_array(array: Any) -> Variable:
+def open_data_array(array: Any, dask_source: Callable[[Any], Source]) -> Variable:
     if array.chunks is None and not array.variable._in_memory:
         # Still in its file: `array.data` would load all of it.
         stored_in_chunks = bool(array.encoding.get("preferred_chunks"))
         array = array.chunk(_preferred_chunks(array) if stored_in_chunks else {array.dims[0]: "16 MiB"})
-    return _labelled(array, MemorySource(array.values) if array.chunks is None else DaskSource(array.data))
+    return _labelled(array, MemorySource(array.values) if array.chunks is None else dask_source(array.data))
 
 
-def open_dataset(dataset: Any, stored: Group | None = None) -> Group:
-    """With `stored`, the values are read from there and the dataset gives only the labels."""
+def open_dataset(dataset: Any, title: str, open_variable: Callable[[Any], Variable]) -> Group:
     # Undecoded, a CRS is a data variable without dimensions.
     dataset = dataset.set_coords([name for name, array in dataset.data_vars.items() if array.ndim == 0])
 
@@ -34,14 +33,14 @@ def open_dataset(dataset: Any, stored: Group | None = None) -> Group:
         array = dataset[name].copy(deep=False)
         if "source" in dataset.encoding:
             array.encoding["source"] = dataset.encoding["source"]
-        found = _labelled(array, stored.variable(name).source) if stored else open_data_array(array)
+        found = open_variable(array)
         return replace(found, attrs={**dataset.attrs, **found.attrs})
 
-    title = stored.title if stored else "The dataset"
     return Group(title, get, lambda: list(dataset.data_vars), is_dataset=True, attrs=dataset.attrs)
 
 
 def open_stored_dataset(node: Any, stored: Group) -> Group:
+    """The values are read from `stored`. xarray gives only the labels."""
     dataset = require("xarray", "xarray").open_zarr(
         node.store,
         group=node.path or None,
@@ -50,8 +49,8 @@ def open_stored_dataset(node: Any, stored: Group) -> Group:
         decode_coords="all",
         decode_timedelta=False,
     )
+    group = open_dataset(dataset, stored.title, lambda array: _labelled(array, stored.variable(array.name).source))
     # A store lists its arrays in no fixed order, and the order of the features must not depend on that.
-    group = open_dataset(dataset, stored)
     return replace(group, list_names=lambda: sorted(group.list_names()))
 
 

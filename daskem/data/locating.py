@@ -1,7 +1,6 @@
 """From whatever the user gave to the reader for it."""
 
 import os
-import sys
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,7 +11,7 @@ import numpy as np
 from daskem.data.extras import require
 from daskem.data.files import open_h5py_object, open_hdf5, open_npy
 from daskem.data.labelled import open_data_array, open_dataset
-from daskem.data.sources import DaskSource, Group, MemorySource, Variable
+from daskem.data.sources import Group, MemorySource, Source, Variable, is_instance
 
 _HDF5_SUFFIXES = (".h5", ".hdf5", ".hdf", ".he5", ".h5ad")
 
@@ -28,20 +27,20 @@ class Locator:
             return Variable(MemorySource(source))
         if isinstance(source, str | os.PathLike):
             return self._locate_path(os.fspath(source).removeprefix("file://"))
-        if _is_instance(source, "dask.array", "Array"):
-            return Variable(DaskSource(source))
-        if _is_instance(source, "dask.dataframe", "Series"):
-            return Variable(DaskSource(source.to_dask_array()))
-        if _is_instance(source, "xarray", "DataArray"):
-            return open_data_array(source)
-        if _is_instance(source, "xarray", "Dataset"):
-            return open_dataset(source)
-        if _is_instance(source, "h5py", "Dataset", "Group"):
+        if is_instance(source, "dask.array", "Array"):
+            return Variable(self._dask_source(source))
+        if is_instance(source, "dask.dataframe", "Series"):
+            return Variable(self._dask_source(source.to_dask_array()))
+        if is_instance(source, "xarray", "DataArray"):
+            return open_data_array(source, self._dask_source)
+        if is_instance(source, "xarray", "Dataset"):
+            return self._locate_dataset(source)
+        if is_instance(source, "h5py", "Dataset", "Group"):
             return open_h5py_object(source)
         if (
-            _is_instance(source, "zarr", "Array", "Group")
-            or _is_instance(source, "zarr.abc.store", "Store")
-            or _is_instance(source, "zarr.storage", "StorePath")
+            is_instance(source, "zarr", "Array", "Group")
+            or is_instance(source, "zarr.abc.store", "Store")
+            or is_instance(source, "zarr.storage", "StorePath")
         ):
             return self._locate_zarr(source)
         if hasattr(source, "nnz"):
@@ -71,19 +70,22 @@ class Locator:
         if suffix == ".npy":
             return open_npy(path)
         if suffix in (".nc", ".nc4"):
-            return open_dataset(require("xarray", "xarray").open_dataset(path, decode_coords="all"))
+            return self._locate_dataset(require("xarray", "xarray").open_dataset(path, decode_coords="all"))
         raise ValueError(
             f"The format of {path} is not known from its suffix. Give a zarr store, or a .zip, .npy, .h5, "
             ".nc, .parquet, .csv or .tsv file."
         )
+
+    def _dask_source(self, array: Any) -> Source:
+        from daskem.data.dask_source import open_dask_array
+
+        return open_dask_array(array, self.nodata, self.fill_absent)
+
+    def _locate_dataset(self, dataset: Any) -> Group:
+        return open_dataset(dataset, "The dataset", lambda array: open_data_array(array, self._dask_source))
 
     def _locate_zarr(self, source: Any, inner: str = "") -> Variable | Group:
         from daskem.data.zarr_source import open_zarr
 
         options = self.storage_options if isinstance(source, str) else None
         return open_zarr(source, inner, self.nodata, self.fill_absent, options)
-
-
-def _is_instance(source: Any, module: str, *names: str) -> bool:
-    """Imports nothing: an object of a class exists only once its module is loaded."""
-    return any(isinstance(source, getattr(sys.modules.get(module), name, ())) for name in names)

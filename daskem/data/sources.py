@@ -1,9 +1,9 @@
 """Arrays of any number of axes, wherever they lie, before it is settled which axes hold the features."""
 
+import sys
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -54,23 +54,14 @@ class MemorySource(Source):
 class DaskSource(Source):
     """Has no loader, since the blocks of all Dask arrays of a part come from one graph."""
 
-    def __init__(self, array: Any) -> None:
+    def __init__(self, array: Any, paths: tuple[str, ...] = ()) -> None:
         self.array, self.shape, self.dtype, self.chunks = array, array.shape, array.dtype, array.chunks
-        self.masked = isinstance(array._meta, np.ma.MaskedArray)
-        # from_zarr keeps the stored array as a node of its own.
-        layers = (layer for name, layer in array.dask.layers.items() if str(name).startswith("original-"))
-        nodes = (node for layer in layers for node in layer.values())
-        self.paths = tuple(path for node in nodes for path in store_paths(getattr(node, "store", None)))
+        self.masked, self.paths = isinstance(array._meta, np.ma.MaskedArray), paths
 
 
-def store_paths(store: Any) -> tuple[str, ...]:
-    """The absolute path or URL of a zarr store, if it has one."""
-    location = getattr(store, "root", None) or getattr(store, "path", None)
-    if not location:
-        return ()
-    if hasattr(store, "fs") and "file" not in store.fs.protocol:
-        return (store.fs.unstrip_protocol(location),)
-    return (str(Path(location).absolute()),)
+def is_instance(source: Any, module: str, *names: str) -> bool:
+    """Imports nothing: an object of a class exists only once its module is loaded."""
+    return any(isinstance(source, getattr(sys.modules.get(module), name, ())) for name in names)
 
 
 @dataclass(frozen=True)

@@ -3,17 +3,23 @@
 import os
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
 from daskem.data.description import probe
 from daskem.data.destination import check_destination, staged
+from daskem.data.opening import open
 from daskem.data.rows import Chunk, Output, Rows
 from daskem.data.sources import COPY_ATTRIBUTE
 
-_TABLE_FORMATS = {".parquet": "parquet", ".parq": "parquet", ".pq": "parquet", ".csv": "csv"}
+_TABLE_FORMATS: dict[str, Literal["parquet", "csv"]] = {
+    ".parquet": "parquet",
+    ".parq": "parquet",
+    ".pq": "parquet",
+    ".csv": "csv",
+}
 _MISLEADING_SUFFIXES = {".tsv", ".txt", ".gz", ".zip", ".npy", ".npz", ".h5", ".hdf5", ".nc", ".tif", ".tiff"}
 
 
@@ -38,10 +44,11 @@ def write(
             write_zarr(rows, results, outputs, staging)
 
 
-def convert(rows: Rows, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
+def convert(X: Any, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
     """Write a zarr copy that `open` reads without options. Missing cells and masked rows become NaN."""
     from daskem.data.zarr_writing import has_coordinates, write_zarr
 
+    rows = open(X)
     if _table_format(path):
         raise ValueError(f"A copy is a zarr store, so {path} is a misleading name. End it in .zarr.")
     check_destination(rows, path, overwrite)
@@ -56,7 +63,7 @@ def convert(rows: Rows, path: str | os.PathLike[str], *, overwrite: bool = False
         write_zarr(rows, results, outputs, staging, {"values": names}, {COPY_ATTRIBUTE: contents})
 
 
-def _table_format(path: str | os.PathLike[str]) -> Any:
+def _table_format(path: str | os.PathLike[str]) -> Literal["parquet", "csv"] | None:
     suffix = Path(path).suffix.lower()
     if suffix in _MISLEADING_SUFFIXES:
         raise ValueError(f"{suffix} files cannot be written. End the name in .zarr, .parquet or .csv.")

@@ -5,7 +5,7 @@ import json
 import os
 from collections.abc import Callable, Coroutine
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
 from socket import gethostname
@@ -37,6 +37,15 @@ class StoredArray:
     metadata: Any
     layout: dict[str, Any] | None = None
     direct: DirectReader | None = None
+    doubtful_fill: str | None = None
+    """The decoded fill value, unless it is known whether that stands for data or for missing cells."""
+
+    def ambiguous(self, lacking: str) -> ValueError:
+        return ValueError(
+            f"{self.title} lacks {lacking}. Either they hold only the fill value {self.doubtful_fill}, or writing "
+            f"was interrupted. Pass nodata={self.doubtful_fill} (--nodata) to leave such cells out, or "
+            'absent_chunks="fill" (--absent-chunks fill) to take them as data.'
+        )
 
     def read(self, box: Box, absent: frozenset[str]) -> NDArray[Any]:
         """The values in the box. Only the chunks whose keys are in `absent` may be missing."""
@@ -67,7 +76,7 @@ class StoredArray:
             return decoded
         watched = _WatchedStore(store)
         try:
-            values = await zarr.AsyncArray(self.metadata, StorePath(watched, self.path)).getitem(box)
+            values, has_gaps = await self._decoded(StorePath(watched, self.path), box)
         except Exception as error:
             if watched.failures:
                 raise watched.failures[0] from None  # zarr may have wrapped it in an exception group.
@@ -80,7 +89,29 @@ class StoredArray:
                 f"({type(error).__name__}: {error}). Write it again or restore it."
             ) from error
         await self._check_unchanged(store, watched.not_found - absent)
-        return np.asarray(values)
+        if has_gaps:
+            raise self.ambiguous("chunks within its shards")
+        return values
+
+    async def _decoded(self, place: StorePath, box: Box) -> tuple[NDArray[Any], bool]:
+        """The values, and whether shards lack chunks whose meaning is in doubt."""
+
+        async def read(metadata: Any) -> NDArray[Any]:
+            return np.asarray(await zarr.AsyncArray(metadata, place).getitem(box))
+
+        array = zarr.AsyncArray(self.metadata, place)
+        if self.doubtful_fill is None or array.shards is None:
+            return await read(self.metadata), False
+        # No listing shows these chunks, but only they change with the fill value. A rare one mostly saves a read.
+        rare = next(each for each in map(array.dtype.type, (101, 0)) if each != self.metadata.fill_value)
+        values = await read(replace(self.metadata, fill_value=rare))
+        corners = tuple(
+            np.r_[0, -side.start % step : side.stop - side.start : step]
+            for side, step in zip(box, array.chunks, strict=True)
+        )
+        if not (values[np.ix_(*corners)] == rare).any():
+            return values, False
+        return values, not np.array_equal(values, await read(self.metadata), equal_nan=True)
 
     async def _check_unchanged(self, store: Store, lost_keys: set[str]) -> None:
         if (layout := await self.read_layout(store)) != self.layout:
@@ -89,16 +120,20 @@ class StoredArray:
                 f"{self.metadata.shape} and is {tuple(layout.get('shape', ()))}. Open it again."
             )
         if lost_keys:
-            raise FileNotFoundError(
-                f"Chunk {min(lost_keys)} of {self.title} has gone since the array was opened. "
-                "Leave the store unchanged while it is in use."
-            )
+            raise _gone(min(lost_keys), self.title)
 
     def _not_found(self) -> FileNotFoundError:
         return FileNotFoundError(
             f"{self.title} cannot be found on {gethostname()}. It was deleted after it was opened, or this "
             "worker cannot see the path. Keep the data on a shared file system or in an object store."
         )
+
+
+def _gone(key: str, title: str) -> FileNotFoundError:
+    return FileNotFoundError(
+        f"Chunk {key} of {title} has gone since the array was opened, or cannot be seen from {gethostname()}. "
+        "Leave the store unchanged while it is in use, where all workers can see it."
+    )
 
 
 def open_zip(path: Path) -> ZipStore:
@@ -115,14 +150,30 @@ def _open_zip(path: Path, modified: int, size: int, process: int) -> ZipStore:
         raise ValueError(f"{path} is not a complete zip file. Close the store that writes it.") from error
 
 
-class _WatchedStore(WrapperStore[Store]):
-    """Notes what zarr asked for, so that absent chunks and failed transfers can be told from corrupt data."""
+class _InterceptedStore(WrapperStore[Store]):
+    """Leads every read through `get`, past the shortcuts that newer versions of zarr have."""
 
-    # Newer versions of zarr have shortcuts to the wrapped store. These two lead them through `get`.
     _supports_sync_io = False
 
     def get_ranges(self, *args: Any, **kwargs: Any) -> Any:
         return super(WrapperStore, self).get_ranges(*args, **kwargs)  # type: ignore[misc, unused-ignore]
+
+
+class StrictStore(_InterceptedStore):
+    """Only the keys in `absent` may be missing."""
+
+    def __init__(self, store: Store, title: str, absent: frozenset[str]) -> None:
+        super().__init__(store)
+        self.title, self.absent = title, absent
+
+    async def get(self, key: str, prototype: BufferPrototype, byte_range: ByteRequest | None = None) -> Buffer | None:
+        if (value := await super().get(key, prototype, byte_range)) is None and key not in self.absent:
+            raise _gone(key, self.title)
+        return value
+
+
+class _WatchedStore(_InterceptedStore):
+    """Notes what zarr asked for, so that absent chunks and failed transfers can be told from corrupt data."""
 
     def __init__(self, store: Store) -> None:
         super().__init__(store)

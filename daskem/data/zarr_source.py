@@ -15,14 +15,14 @@ from zarr.core.sync import sync
 from zarr.storage import LocalStore, MemoryStore, StorePath, ZipStore
 
 from daskem.data.labelled import decode, open_stored_dataset, packing_of
-from daskem.data.sources import COPY_ATTRIBUTE, Box, Group, Load, Source, Variable, store_paths
+from daskem.data.sources import COPY_ATTRIBUTE, Box, Group, Load, Source, Variable
 from daskem.data.zarr_direct import DirectReader
-from daskem.data.zarr_reading import StoredArray, open_zip
+from daskem.data.zarr_reading import StoredArray, StrictStore, open_zip
 
 
 class ZarrSource(Source):
     def __init__(self, array: Any, nodata: float | None, fill_absent: bool) -> None:
-        store, self.paths = _portable(array.store), store_paths(array.store)
+        store, self.paths = _portable(array.store), _store_paths(array.store)
         title = "/".join((*self.paths, array.path)).rstrip("/") or "The zarr array"
         stored = StoredArray(title, store, array.path, replace(array.metadata, attributes={}))
         layout = sync(stored.read_layout(stored.open_store()))
@@ -44,17 +44,19 @@ class ZarrSource(Source):
         self._key_shape: tuple[int, ...] = array.shards or array.chunks
         expected = self._keys(tuple(slice(0, size) for size in self.shape))
         self._absent = expected - stored_keys(stored.open_store(), array.path)
-        fill_is_missing = fill[0] != fill[0] or (nodata is not None and fill[0] == nodata)
-        if self._absent and not (fill_absent or fill_is_missing):
-            raise ValueError(
-                f"{title} lacks {len(self._absent)} of its {len(expected)} chunks. Either they hold only the "
-                f"fill value {fill[0]}, or writing was interrupted. Pass nodata={fill[0]} to leave such "
-                'cells out, or absent_chunks="fill" to take them as data.'
-            )
+        if not (fill_absent or fill[0] != fill[0] or (nodata is not None and fill[0] == nodata)):
+            self._stored = replace(self._stored, doubtful_fill=str(fill[0]))
+            if self._absent:
+                raise self._stored.ambiguous(f"{len(self._absent)} of its {len(expected)} chunks")
 
     def loader(self, box: Box) -> Load:
         absent = self._absent & self._keys(box) if self._absent else frozenset()
         return partial(_load, self._stored, box, absent, self._packing)
+
+    def strict(self, array: Any) -> Any:
+        """The array for others to read, such that a chunk that has gone is an error."""
+        store = StrictStore(array.store, self._stored.title, self._absent)
+        return zarr.Array(zarr.AsyncArray(array.metadata, StorePath(store, array.path)))
 
     def _keys(self, box: Box) -> frozenset[str]:
         sides = zip(box, self._key_shape, strict=True)
@@ -108,6 +110,16 @@ def _open_node(source: Any, inner: str, storage_options: Mapping[str, Any] | Non
         except FileNotFoundError:
             where = f"{source}/{inner}".rstrip("/")
             raise FileNotFoundError(f"There is no zarr array or group at {where}. Check the path.") from None
+
+
+def _store_paths(store: Any) -> tuple[str, ...]:
+    """The absolute path or URL, if it has one."""
+    location = getattr(store, "root", None) or getattr(store, "path", None)
+    if not location:
+        return ()
+    if hasattr(store, "fs") and "file" not in store.fs.protocol:
+        return (store.fs.unstrip_protocol(location),)
+    return (str(Path(location).absolute()),)
 
 
 def _portable(store: Store) -> Store | Path:

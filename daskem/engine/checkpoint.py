@@ -18,6 +18,7 @@ from daskem.records import Record
 logger = logging.getLogger("daskem")
 
 _CONTENT = "the data's content"
+_START = "the start"
 _WAY_OUT = "Delete it or give another path to start afresh."
 
 
@@ -71,6 +72,9 @@ class Checkpoint:
 
 def _differences(stored: Any, current: Any, name: str) -> Iterator[str]:
     """In words, by the innermost name that each has."""
+    if name == _START:  # its numbers would say nothing
+        yield from (name for _ in _differences(stored, current, ""))
+        return
     if isinstance(stored, np.ndarray) != isinstance(current, np.ndarray):  # a list may stand for an array
         stored, current = (each.tolist() if isinstance(each, np.ndarray) else each for each in (stored, current))
     if isinstance(stored, Record) and type(stored) is type(current):

@@ -1,6 +1,7 @@
 """What all estimators share: settings, fitting, the record of a fit, and saving."""
 
 import itertools
+import math
 import os
 import sys
 import traceback
@@ -154,7 +155,10 @@ class Estimator(BaseEstimator, ABC):  # type: ignore[misc]
         """What decides the course of a fit, besides the data."""
         free = "verbose", "verbose_interval", "max_iter", "n_iter", "warm_start"
         settings = {name: value for name, value in self._settings().items() if name not in free}
-        return {"the estimator": type(self).__name__} | settings
+        return {"the estimator": type(self).__name__, "the start": self._attributes_to_start_from()} | settings
+
+    @abstractmethod
+    def _attributes_to_start_from(self) -> Tree | None: ...
 
     def _checkpoint(self, **more: Any) -> Checkpoint | None:
         return None if self.checkpoint is None else Checkpoint(self.checkpoint, self._identity() | more)
@@ -287,6 +291,11 @@ def warn(message: str, category: type[Warning]) -> None:
     modules = (frame.f_globals.get("__package__") or "" for frame, _ in traceback.walk_stack(sys._getframe()))
     depth = sum(1 for _ in itertools.takewhile(lambda name: name.partition(".")[0] == "daskem", modules))
     warnings.warn(message, category, stacklevel=depth + 1)
+
+
+def information(criterion: str, log_likelihood: float, weight: float, n_parameters: int) -> float:
+    """AIC or BIC, from totals over the rows."""
+    return float((math.log(weight) if criterion == "bic" else 2) * n_parameters - 2 * log_likelihood)
 
 
 def given_start(params: Tree, *unused: Any) -> Tree:

@@ -1,6 +1,5 @@
 """What all HMM estimators share."""
 
-import math
 from abc import abstractmethod
 from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager
@@ -16,7 +15,7 @@ from daskem.engine.dataset import Dataset
 from daskem.engine.fitting import Fit, Problem
 from daskem.engine.loop import no_rows_message
 from daskem.estimators import decoding
-from daskem.estimators.base import Estimator, given_start
+from daskem.estimators.base import Estimator, given_start, information
 from daskem.estimators.row_results import Classifier, outputs_for
 from daskem.estimators.sequences import open_sequences, sequence_dataset
 from daskem.estimators.settings import (
@@ -136,17 +135,20 @@ class HMMEstimator(Estimator, Classifier):
             raise ValueError(f"{name} must be finite and at least 1: a number, or an array of the shape {shape}.")
         return np.asarray(concentrations - 1)
 
-    def _kept_letters(self) -> set[str]:
-        """Those of the attributes that the start takes as they are."""
+    def _kept(self) -> dict[str, Array]:
+        """The attributes that the start takes as they are, by their letters."""
         names = {"s": "startprob_", "t": "transmat_"} | self._emission_attributes
         return {
-            letter
+            letter: np.asarray(getattr(self, name))
             for letter, name in names.items()
             if self.init_params is not None and letter not in self.init_params and hasattr(self, name)
         }
 
+    def _attributes_to_start_from(self) -> Tree | None:
+        return self._kept() or None
+
     def _problem(self, dataset: Dataset) -> Problem:
-        n_features, kept = dataset.rows.n_features, self._kept_letters()
+        n_features, kept = dataset.rows.n_features, self._kept().keys()
         given = {name: self._chain(name[0]) for name in ("startprob", "transmat") if name[0] in kept}
         if letters := kept & self._emission_attributes.keys():
             given["emissions"] = self._given_emissions(letters, n_features)
@@ -216,12 +218,11 @@ class HMMEstimator(Estimator, Classifier):
 
     def aic(self, X: Any, lengths: Any = None) -> float:
         """Akaike's information criterion. Lower is better."""
-        return -2 * self.score(X, lengths) + 2 * self._n_parameters()
+        return information("aic", *self._total_score(X, lengths), self._n_parameters())
 
     def bic(self, X: Any, lengths: Any = None) -> float:
         """The Bayesian information criterion. Lower is better."""
-        log_likelihood, n_rows = self._total_score(X, lengths)
-        return -2 * log_likelihood + self._n_parameters() * math.log(n_rows)
+        return information("bic", *self._total_score(X, lengths), self._n_parameters())
 
     def predict(self, X: Any, lengths: Any = None) -> Any:
         """The likeliest path of states, with -1 in gaps. For stored data it costs one read now, and is lazy."""

@@ -10,9 +10,9 @@ import numpy as np
 from daskem.engine.fitting import Fit
 from daskem.estimators import display
 from daskem.estimators.discrete_mixtures import checked_categories
-from daskem.estimators.gaussian_components import checked_covariances, describe_floors
+from daskem.estimators.gaussian_components import REG_COVAR, checked_covariances, describe_floors
 from daskem.estimators.hmm import HMMEstimator
-from daskem.estimators.settings import checked_array, checked_probabilities, number, one_of, setting
+from daskem.estimators.settings import checked_array, checked_probabilities, one_of, setting
 from daskem.families.bernoulli import Bernoulli
 from daskem.families.categorical import Categorical
 from daskem.families.covariance import STRUCTURES
@@ -42,7 +42,7 @@ class GaussianHMM(HMMEstimator):
     """
 
     covariance_type: str = setting("diag", one_of(*STRUCTURES), kw_only=False)
-    reg_covar: float | Literal["auto"] = setting("auto", number(0) | one_of("auto"))
+    reg_covar: float | Literal["auto"] = setting("auto", REG_COVAR)
 
     _emission_attributes: ClassVar = {"m": "means_", "c": "covariances_"}
 
@@ -177,7 +177,7 @@ class CategoricalHMM(HMMEstimator):
     def _family(self, n_features: int) -> Categorical:
         if n_features != 1:
             raise ValueError(f"CategoricalHMM takes one column of symbols, but the data has {n_features}.")
-        n_symbols = np.shape(self.emissionprob_)[-1] if "e" in self._kept_letters() else self.n_features
+        n_symbols = np.shape(self.emissionprob_)[-1] if "e" in self._kept() else self.n_features
         return Categorical(
             self.missing, checked_categories(n_symbols, "n_features", 1), floor=floor_for(self.algorithm)
         )

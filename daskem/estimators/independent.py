@@ -1,6 +1,5 @@
 """Estimators of models whose rows are independent, which can therefore also be fitted to streams."""
 
-import math
 from collections.abc import Iterator
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
@@ -18,7 +17,7 @@ from daskem.engine.grouping import ByGroup
 from daskem.engine.loop import Run, Scored, no_rows_message
 from daskem.engine.online import Stepwise
 from daskem.engine.stream import Stream
-from daskem.estimators.base import Estimator, given_start, matched
+from daskem.estimators.base import Estimator, given_start, information, matched
 from daskem.estimators.settings import BOOLEAN, check_settings, integer, number, setting
 from daskem.records import Record, Tree
 
@@ -70,11 +69,13 @@ class IndependentRowsEstimator(Estimator):
     def _is_warm(self) -> bool:
         return self.warm_start and hasattr(self, "converged_")
 
+    def _attributes_to_start_from(self) -> Tree | None:
+        return self._parameters() if self._is_warm() else None
+
     def _problem(self, dataset: Dataset) -> Problem:
         n_features = dataset.rows.n_features
-        if not self._is_warm():
-            return self._posed(n_features, self._start(n_features), self.max_iter, self.learning_decay)
-        return self._posed(n_features, partial(given_start, self._parameters()), self.max_iter, self.learning_decay)
+        start = partial(given_start, self._parameters()) if self._is_warm() else self._start(n_features)
+        return self._posed(n_features, start, self.max_iter, self.learning_decay)
 
     def _open_to_fit(self, X: Any, sample_weight: Any = None, goes_on: bool = False) -> Rows:
         check_settings(self)
@@ -203,9 +204,8 @@ class IndependentRowsEstimator(Estimator):
 
     def aic(self, X: Any, sample_weight: Any = None) -> float:
         """Akaike's information criterion. Lower is better."""
-        return -2 * self._total_score(X, sample_weight)[0] + 2 * self._n_parameters()
+        return information("aic", *self._total_score(X, sample_weight), self._n_parameters())
 
     def bic(self, X: Any, sample_weight: Any = None) -> float:
         """The Bayesian information criterion. Lower is better."""
-        log_likelihood, weight = self._total_score(X, sample_weight)
-        return -2 * log_likelihood + self._n_parameters() * math.log(weight)
+        return information("bic", *self._total_score(X, sample_weight), self._n_parameters())

@@ -6,9 +6,11 @@ import shutil
 import subprocess
 import sys
 
+import dask.array as da
 import numpy as np
 import pytest
 import s3fs
+import xarray as xr
 import zarr
 from moto.server import ThreadedMotoServer
 from numpy.testing import assert_array_equal
@@ -42,6 +44,45 @@ def test_a_chunk_that_goes_absent_is_never_filled(array):
     last_chunk(array).unlink()
     with pytest.raises(FileNotFoundError, match="has gone"):
         read_all(rows)
+
+
+def through_dask(array):
+    return da.from_zarr(array)[1:] * 2
+
+
+def through_xarray(array):
+    return xr.open_zarr(array.store.root.parent, consolidated=False)["a"][1:] * 2
+
+
+@pytest.mark.parametrize("wrap", [through_dask, through_xarray])
+@pytest.mark.parametrize("shards", [None, (10, 10, 3)])
+def test_lazy_arrays_of_a_store_are_checked_too(wrap, shards, tmp_path):
+    zarr.create_group(tmp_path)
+    array = zarr.create_array(tmp_path / "a", data=cube(), chunks=(5, 5, 3), shards=shards, dimension_names=list("yxb"))
+    lazy = wrap(array)
+    rows = data.open(lazy)
+    assert rows.sources == (str(tmp_path / "a" if wrap is through_dask else tmp_path),)
+    assert_array_equal(rows.map(summarize, OUTPUTS)["ends"], 2 * cube()[1:, :, [0, -1]])
+    last_chunk(array).unlink()
+    with pytest.raises(FileNotFoundError, match="has gone"):
+        rows.map(summarize, OUTPUTS)["ends"].compute()
+    with pytest.raises(ValueError, match="lacks 1 of its"):
+        data.open(lazy)
+    filled = data.open(lazy, absent_chunks="fill").map(summarize, OUTPUTS)["ends"]
+    assert_array_equal(filled, 2 * array[1:][..., [0, -1]])
+    assert_array_equal(lazy, 2 * array[1:])  # the user's own array reads as it did
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "int64", "float32", "bool"])
+@pytest.mark.parametrize("in_memory", [False, True])
+def test_absent_chunks_within_a_shard(dtype, in_memory, tmp_path):
+    values = np.full((23, 4), 101).astype(dtype)  # the very value by which such chunks are found
+    array = zarr.create_array({} if in_memory else tmp_path, data=values, chunks=(5, 2), shards=(20, 4))
+    assert_array_equal(read_all(data.open(array)).values, values)
+    array[15:20, 2:] = 0
+    with pytest.raises(ValueError, match=r'lacks chunks within its shards.*nodata=.*absent_chunks="fill"'):
+        read_all(data.open(array))
+    assert_array_equal(read_all(data.open(array, absent_chunks="fill")).values, array[:])
 
 
 def test_a_deleted_store(array):

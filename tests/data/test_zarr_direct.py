@@ -57,7 +57,7 @@ def test_a_well_formed_chunk_that_is_too_short_is_corrupt(tmp_path, name):
         daskem.as_array(tmp_path).compute()
 
 
-def test_a_chunk_that_its_shard_lacks_reads_as_fill(tmp_path):
+def test_a_chunk_that_its_shard_lacks_reads_as_fill_if_asked(tmp_path):
     array = stored(tmp_path, ORDINARY["sharded"])
     array[:5, :4, :2] = 0
-    np.testing.assert_array_equal(daskem.as_array(tmp_path), array[:])
+    np.testing.assert_array_equal(daskem.as_array(daskem.open(tmp_path, absent_chunks="fill")), array[:])
