@@ -4,7 +4,18 @@ import platform
 
 import click
 
-SUITES = ["iteration", "shapes", "storage", "readers", "memory", "startup", "defaults", "models", "cluster"]
+SUITES = [
+    "iteration",
+    "shapes",
+    "storage",
+    "readers",
+    "memory",
+    "startup",
+    "defaults",
+    "models",
+    "interfaces",
+    "cluster",
+]
 
 
 @click.command()

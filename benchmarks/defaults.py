@@ -11,17 +11,8 @@ from zarr.storage import LocalStore, WrapperStore
 import daskem
 from benchmarks.datasets import clusters
 from benchmarks.harness import REFERENCE_DATA, isolated, print_table, timed, times
+from benchmarks.published import PUBLISHED, numeric_columns
 
-PUBLISHED = [
-    ("faithful", "full", 2, -1130.264),
-    ("faithful", "tied", 3, -1126.326),
-    ("iris", "full", 3, -180.1858),
-    ("iris", "tied", 3, -256.3547),
-    ("diabetes_corrected", "full", 3, -2295.118),
-    ("acidity", "tied", 2, -185.9493),
-    ("thyroid", "diag", 3, -2303.5),
-    ("hidalgo_stamps", "full", 3, 1516.55),
-]
 SEEDS = range(10)
 
 
@@ -89,11 +80,6 @@ def scene():
     print_table("Sentinel-2, K=8", header, rows)
 
 
-def _table(name):
-    values = np.genfromtxt(REFERENCE_DATA / f"{name}.csv", delimiter=",", skip_header=1, ndmin=2)
-    return values[:, ~np.isnan(values).all(axis=0)]
-
-
 def _published_fits(library):
     from sklearn.mixture import GaussianMixture
 
@@ -103,7 +89,7 @@ def _published_fits(library):
     )
     results = []
     for name, covariance_type, k, _ in PUBLISHED:
-        X = _table(name)
+        X = numeric_columns(REFERENCE_DATA / f"{name}.csv")
         models = [kind(k, covariance_type=covariance_type, random_state=seed, **options) for seed in SEEDS]
         seconds = [timed(lambda model=model, X=X: model.fit(X))[0] for model in models]
         sound = [model.score(X) * len(X) for model in models if not np.any(getattr(model, "collapsed_", False))]

@@ -1,9 +1,21 @@
 """Every model beside its peer, behind one interface: `fit(X, n_iterations)`, `predict`, `score` and `sample`."""
 
+from functools import partial
+
 import numpy as np
-from scipy.special import gammaln, logsumexp
 
 from benchmarks.datasets import clusters, sticky_chain
+
+HMMLEARN = ["hmmlearn scaling", "hmmlearn log"]
+PEERS = {
+    "gaussian": ["sklearn"],
+    "bayesian-gaussian": ["sklearn"],
+    "student-t": ["numpy"],
+    "bernoulli": ["pomegranate", "stepmix"],
+    "categorical": ["pomegranate", "stepmix"],
+    "poisson": ["pomegranate"],
+    **{f"{family}-hmm": HMMLEARN[:1] for family in ("gaussian", "poisson", "categorical", "bernoulli")},
+}
 
 
 def make_rows(model, n_rows, n_features, n_components, seed=0):
@@ -22,7 +34,7 @@ def make_rows(model, n_rows, n_features, n_components, seed=0):
 class Estimator:
     """Libraries with scikit-learn's interface."""
 
-    def __init__(self, make, limit="max_iter"):
+    def __init__(self, make, limit):
         self.make, self.limit = make, limit
 
     def fit(self, X, n_iterations, **options):
@@ -50,12 +62,14 @@ class Pomegranate:
 
         return torch.from_numpy(X if self.kind == "categorical" else X.astype(np.float32))
 
-    def fit(self, X, n_iterations):
+    def fit(self, X, n_iterations=None):
         from pomegranate.gmm import GeneralMixtureModel
 
         rng, rows = np.random.default_rng(0), self._tensor(X)
         self.model = GeneralMixtureModel([self._distribution(rng) for _ in range(self.shape[0])], check_data=False)
-        for _ in range(n_iterations):
+        if n_iterations is None:
+            self.model.fit(rows)
+        for _ in range(n_iterations or 0):
             for batch in rows.split(16384):
                 self.model.summarize(batch)
             self.model.from_summaries()
@@ -71,66 +85,51 @@ class Pomegranate:
         return self.model.sample(n_rows)
 
 
-class NumPyStudentT:
-    """The textbook's ECM with 4 degrees of freedom, in whole-array NumPy. No peer has this model."""
-
-    dof = 4.0
-
-    def __init__(self, n_components):
-        self.n_components = n_components
-
-    def _joint(self, X):
-        roots, d = np.linalg.inv(np.linalg.cholesky(self.scales)), X.shape[1]
-        distances = np.column_stack(
-            [np.square((X - m) @ root.T).sum(1) for m, root in zip(self.means, roots, strict=True)]
-        )
-        constant = gammaln((self.dof + d) / 2) - gammaln(self.dof / 2) - d / 2 * np.log(self.dof * np.pi)
-        constants = np.log(self.weights) + np.log(roots.diagonal(axis1=1, axis2=2)).sum(1) + constant
-        return constants - (self.dof + d) / 2 * np.log1p(distances / self.dof), (self.dof + d) / (self.dof + distances)
-
-    def fit(self, X, n_iterations):
-        k = self.n_components
-        self.weights, self.means, self.scales = np.full(k, 1 / k), X[:k], np.tile(np.eye(X.shape[1]), (k, 1, 1))
-        for _ in range(n_iterations):
-            joint, precisions = self._joint(X)
-            shares = np.exp(joint - logsumexp(joint, axis=1, keepdims=True))
-            pulls, counts = shares * precisions, shares.sum(0)
-            self.weights, self.means = counts / len(X), pulls.T @ X / pulls.sum(0)[:, None]
-            scatters = [((X - m).T * pull) @ (X - m) for m, pull in zip(self.means, pulls.T, strict=True)]
-            self.scales = np.array(scatters) / counts[:, None, None]
-        return self
-
-    def predict(self, X):
-        return self._joint(X)[0].argmax(axis=1)
-
-    def score(self, X):
-        return logsumexp(self._joint(X)[0], axis=1).mean()
-
-
-def rival(library, model, n_components, n_features, **settings):
-    def estimator(kind, limit="max_iter", **fixed):
-        return Estimator(
-            lambda **own: kind(n_components=n_components, random_state=0, **fixed, **settings, **own), limit
-        )
-
+def _estimator_class(library, model):
+    """The class, and the settings that it needs to fit this model."""
     if library == "daskem":
         import daskem
 
-        return estimator(
-            daskem.ESTIMATORS[model], "n_iter" if model.endswith("hmm") else "max_iter", algorithm="em", tol=0
-        )
+        return daskem.ESTIMATORS[model], {}
     if library == "sklearn":
         from sklearn import mixture
 
-        kind = mixture.GaussianMixture if model == "gaussian" else mixture.BayesianGaussianMixture
-        return estimator(kind, tol=0, init_params="k-means++")
-    if library.startswith("hmmlearn"):
-        from hmmlearn import hmm
-
-        kind = {"gaussian-hmm": hmm.GaussianHMM, "poisson-hmm": hmm.PoissonHMM, "categorical-hmm": hmm.CategoricalHMM}
-        return estimator(kind[model], "n_iter", tol=-np.inf, implementation=library.split()[1])
+        return mixture.GaussianMixture if model == "gaussian" else mixture.BayesianGaussianMixture, {}
     if library == "stepmix":
         from stepmix import StepMix
 
-        return estimator(StepMix, measurement=model, abs_tol=0, progress_bar=0, verbose=0)
-    return Pomegranate(model, n_components, n_features) if library == "pomegranate" else NumPyStudentT(n_components)
+        return StepMix, {"measurement": model, "progress_bar": 0, "verbose": 0}
+    if library == "numpy":
+        from benchmarks.student_baseline import StudentT
+
+        return StudentT, {}
+    from benchmarks.hmmlearn_models import MODELS
+
+    return MODELS[model], {"implementation": library.split()[1]}
+
+
+_ENDLESS = {
+    "daskem": {"algorithm": "em", "tol": 0},
+    "sklearn": {"tol": 0, "init_params": "k-means++"},
+    "stepmix": {"abs_tol": 0},
+    "numpy": {"tol": -np.inf},
+    "hmmlearn": {"tol": -np.inf},
+}
+
+
+def rival(library, model, n_components, n_features, **settings):
+    """It runs exactly as many iterations as its `fit` is told."""
+    if library == "pomegranate":
+        return Pomegranate(model, n_components, n_features)
+    kind, needed = _estimator_class(library, model)
+    make = partial(
+        kind, n_components=n_components, random_state=0, **needed, **_ENDLESS[library.split()[0]], **settings
+    )
+    return Estimator(make, "n_iter" if model.endswith("hmm") else "max_iter")
+
+
+def fitted_by_default(library, model, X, n_components):
+    if library == "pomegranate":
+        return Pomegranate(model, n_components, X.shape[1]).fit(X)
+    kind, needed = _estimator_class(library, model)
+    return kind(n_components=n_components, random_state=0, **needed).fit(X)

@@ -44,7 +44,29 @@ class Refine(Protocol):
         """Run EM on the sample for at most so many iterations."""
 
 
-class Model(ABC):
+class Fittable(ABC):  # noqa: B024
+    """What a model and a family may both say of themselves."""
+
+    def log_prior(self, params: Tree) -> float:
+        """What the M-step maximises besides the expected log-likelihood."""
+        return 0.0
+
+    def n_parameters(self, params: Tree) -> int:
+        """The free parameters, for information criteria."""
+        return sum(np.size(leaf) for leaf in leaves(params))
+
+    @property
+    def missing(self) -> Missing:
+        """What becomes of rows with some cells missing. With "marginalize" the model gets them as NaN."""
+        return "raise"
+
+    @property
+    def monotone(self) -> bool:
+        """Whether every plain iteration raises the objective, so that a fall is a fault."""
+        return True
+
+
+class Model(Fittable):
     """A latent-variable model: frozen configuration with pure methods.
 
     Write `initialize`, `e_step` and `m_step`; the rest is optional. Parameters and statistics are arrays
@@ -64,10 +86,6 @@ class Model(ABC):
     def m_step(self, params: Tree, statistics: Tree) -> Tree:
         """The parameters that follow `params`, given the statistics of all rows."""
 
-    def log_prior(self, params: Tree) -> float:
-        """What the M-step maximises besides the expected log-likelihood."""
-        return 0.0
-
     def natural_parameters(self, params: Tree, like: Tree) -> Tree | None:
         """The factor of each statistic in the expected complete-data log-likelihood, shaped as `like`.
 
@@ -75,23 +93,9 @@ class Model(ABC):
         """
         return None
 
-    def n_parameters(self, params: Tree) -> int:
-        """The free parameters, for information criteria."""
-        return sum(np.size(leaf) for leaf in leaves(params))
-
     def score_rows(self, params: Tree, block: Block) -> Array | None:
         """Each row's log-likelihood. With it, the worst-fitted rows of the data join the sample."""
         return None
-
-    @property
-    def missing(self) -> Missing:
-        """What becomes of rows with some cells missing. With "marginalize" the model gets them as NaN."""
-        return "raise"
-
-    @property
-    def monotone(self) -> bool:
-        """Whether every plain iteration raises the objective, so that a fall is a fault."""
-        return True
 
     def footprint(self, n_features: int) -> Footprint:
         return Footprint()

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from scipy.spatial.distance import cdist
 
+from benchmarks.published import PUBLISHED, numeric_columns
 from daskem import GaussianMixture
 from tests.oracles import elongated
 from tests.stores import counting_reads, stored
@@ -23,22 +24,9 @@ def test_a_satellite_scene_converges_high_in_six_reads(reference_data, seed):
         assert 0 <= step.fit(scene).lower_bound_ - reached < 1e-6
 
 
-@pytest.mark.parametrize(
-    ("name", "covariance_type", "n_components", "published"),
-    [
-        ("faithful", "full", 2, -1130.264),
-        ("faithful", "tied", 3, -1126.326),
-        ("iris", "full", 3, -180.1858),
-        ("iris", "tied", 3, -256.3547),
-        ("diabetes_corrected", "full", 3, -2295.118),
-        ("acidity", "tied", 2, -185.9493),
-        ("thyroid", "diag", 3, -2303.5),  # published as -2303
-        ("hidalgo_stamps", "full", 3, 1516.55),  # published as 1516.6
-    ],
-)
+@pytest.mark.parametrize(("name", "covariance_type", "n_components", "published"), PUBLISHED)
 def test_the_fits_published_for_mclust_are_reached(reference_data, name, covariance_type, n_components, published):
-    table = np.genfromtxt(reference_data / f"{name}.csv", delimiter=",", skip_header=1, ndmin=2)
-    X = table[:, ~np.isnan(table).all(axis=0)]
+    X = numeric_columns(reference_data / f"{name}.csv")
     for seed in range(10):
         model = GaussianMixture(n_components, covariance_type=covariance_type, random_state=seed).fit(X)
         assert model.score(X) * len(X) > published - 1e-3

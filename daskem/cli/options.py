@@ -107,8 +107,6 @@ def opened(source: str, options: dict[str, Any]) -> Iterator[Any]:
     reading = {name: options.pop(name) for name in _DATA_OPTIONS}
     if reading["feature_dims"]:
         reading["feature_dims"] = [int(dim) if dim.lstrip("-").isdigit() else dim for dim in reading["feature_dims"]]
-    if reading["delimiter"] == r"\t":
-        reading["delimiter"] = "\t"
     # Only flags are converted, because a key may consist of digits.
     flags = {"true": True, "false": False}
     storage = {name: flags.get(text.lower(), text) for name, text in options.pop("storage_options").items()}

@@ -14,7 +14,7 @@ from daskem.data import Chunk, Part, Rows
 from daskem.engine.blas import one_blas_thread
 from daskem.engine.evaluation import Evaluation, Request, evaluate
 from daskem.engine.loop import no_rows_message
-from daskem.engine.passes import ArrayPasses, BlockPasses, Listing, PartPasses, Passes, naming_columns
+from daskem.engine.passes import ArrayPasses, BlockPasses, Listing, PartPasses, Passes
 from daskem.engine.sampling import Sample, Sampling
 from daskem.engine.screening import Holdout, Place, Screen, Screened
 from daskem.protocols import Footprint
@@ -32,7 +32,7 @@ def sample_capacity(footprint: Footprint, n_features: int) -> int:
 class Dataset:
     def __init__(self, rows: Rows, screen: Screen, resources: ExitStack) -> None:
         self.rows, self.screen, self._resources = rows, screen, resources
-        resources.enter_context(naming_columns(screen.feature_names))  # also for starts, which run outside passes
+        resources.enter_context(screen.naming_columns())
         self.drawn: Sample | None = None
         self.seed = self.capacity = self._earlier_reads = 0
 

@@ -11,7 +11,7 @@ from dask.task_spec import DataNode, Task, TaskRef
 
 from daskem.data import Chunk, Part
 from daskem.engine.blas import one_blas_thread
-from daskem.engine.passes import Job, PartPasses, Result, apply
+from daskem.engine.passes import Job, PartPasses, Result
 from daskem.engine.screening import Place, Screen
 
 logger = logging.getLogger("daskem")
@@ -44,7 +44,7 @@ def _read(read: Callable[..., Chunk], inputs: Sequence[Any]) -> Chunk:
 def _work(shared: tuple[Job[Result], Screen], place: Place, read: Callable[..., Chunk], *inputs: Any) -> Result:
     job, screen = shared
     with one_blas_thread():  # a worker may have been started without a limit
-        return apply(job, screen(_read(read, inputs), place), screen)
+        return job(screen(_read(read, inputs), place))
 
 
 def _merge(merge: Callable[[Result, Result], Result], *results: Result) -> Result:

@@ -2,18 +2,17 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import reduce
 from typing import Any, ClassVar, Generic, TypeVar
 
 import numpy as np
 
-from daskem.blocks import Block, name_columns
+from daskem.blocks import Block
 from daskem.data import Chunk, Part
 from daskem.engine.screening import Place, Screen, Screened
-from daskem.protocols import Footprint, OutsideSupport
+from daskem.protocols import Footprint
 from daskem.threads import map_in_threads
 
 Result = TypeVar("Result")
@@ -48,21 +47,6 @@ class Listing(Job[list[Any]]):
     @staticmethod
     def merge(earlier: list[Any], later: list[Any]) -> list[Any]:
         return earlier + later
-
-
-@contextmanager
-def naming_columns(feature_names: tuple[str, ...] | None) -> Iterator[None]:
-    try:
-        yield
-    except OutsideSupport as error:
-        if feature_names is None:  # a caller may know them
-            raise
-        raise ValueError(f"The data in {name_columns(error.column, feature_names)} {error.problem}") from None
-
-
-def apply(job: Callable[[Screened], Result], part: Screened, screen: Screen) -> Result:
-    with naming_columns(screen.feature_names):
-        return job(part)
 
 
 class Passes(ABC):
@@ -108,7 +92,7 @@ class _ThreadPasses(Passes):
         starts = self._starts(job.footprint)
 
         def work(start: int) -> Result:
-            return apply(job, self._slice(start // starts.step, slice(start, start + starts.step)), self.screen)
+            return job(self._slice(start // starts.step, slice(start, start + starts.step)))
 
         return reduce(job.merge, map_in_threads(work, starts))
 
@@ -165,6 +149,6 @@ class PartPasses(Passes):
         self.n_reads += 1
 
         def work(each: tuple[Place, Part]) -> Result:
-            return apply(job, self.screen(each[1].read(), each[0]), self.screen)
+            return job(self.screen(each[1].read(), each[0]))
 
         return reduce(job.merge, map_in_threads(work, self.parts))

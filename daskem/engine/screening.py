@@ -1,5 +1,7 @@
 """From rows as they were read to rows that a model can take."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -8,7 +10,7 @@ import numpy as np
 from daskem.blocks import CONTINUES, STARTS, Block, name_columns
 from daskem.data import Chunk
 from daskem.kernels.scans import count_holes, uniforms
-from daskem.protocols import Missing
+from daskem.protocols import Missing, OutsideSupport
 from daskem.records import Array
 
 
@@ -115,6 +117,16 @@ class Screen:
             return Screened(block, place, len(values), None, chunk.groups)
         groups = None if chunk.groups is None else chunk.groups[usable]
         return Screened(block[usable], place, len(values), usable, groups)
+
+    @contextmanager
+    def naming_columns(self) -> Iterator[None]:
+        """Models know columns only by their positions."""
+        try:
+            yield
+        except OutsideSupport as error:
+            if self.feature_names is None:  # a caller may know them
+                raise
+            raise ValueError(f"The data in {name_columns(error.column, self.feature_names)} {error.problem}") from None
 
     def _sort_out_holes(self, values: Array, usable: Array | None) -> tuple[Array, bool]:
         """The rows to use, and whether any of them has holes."""

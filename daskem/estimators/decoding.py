@@ -1,6 +1,6 @@
 """Paths, posteriors and scores of a fitted HMM, part by part."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from daskem.data import Chunk, Output, Rows
+from daskem.data import Output, Rows
 from daskem.engine.dataset import Dataset
 from daskem.engine.evaluation import find_contexts
-from daskem.engine.passes import Listing, apply
-from daskem.engine.screening import Place, Screen, Screened
-from daskem.estimators.row_results import outputs_for
+from daskem.engine.passes import Listing
+from daskem.engine.screening import Screen, Screened
+from daskem.estimators.row_results import map_screened, outputs_for
 from daskem.estimators.sequences import sequence_dataset
 from daskem.models.hmm import HMM, HMMParameters
 from daskem.models.inference import Context, Smoothed
@@ -85,12 +85,6 @@ class _PartDecoder:
         return part.row_numbers[begins], path[begins], len(path)
 
 
-def _on_chunk(
-    function: Callable[[Screened], Any], screen: Screen, places: Sequence[Place], chunk: Chunk, number: int
-) -> Any:
-    return apply(function, screen(chunk, places[number]), screen)
-
-
 class Decoder:
     def __init__(self, model: HMM, params: HMMParameters, dataset: Dataset) -> None:
         self.model, self.params, self.dataset = model, params, dataset
@@ -110,7 +104,7 @@ class Decoder:
 
     def _mapped(self, decoder: _PartDecoder, outputs: Mapping[str, Output], by_viterbi: bool) -> dict[str, Any]:
         function = partial(decoder.results, tuple(outputs), by_viterbi)
-        return self.dataset.rows.map(partial(_on_chunk, function, self.dataset.screen, self.dataset.places), outputs)
+        return map_screened(self.dataset.rows, self.dataset.screen, function, outputs, self.dataset.places)
 
     def results(self, outputs: Mapping[str, Output], by_viterbi: bool) -> dict[str, Any]:
         decoder = self._prepared(sums=not by_viterbi or list(outputs) != ["label"], path=by_viterbi)

@@ -99,9 +99,6 @@ class CategoricalMixture(MixtureEstimator):
         problem = super()._problem(dataset)
         return replace(problem, model=self._fitted_model()) if self._is_warm() else problem
 
-    def _scoring_model(self, n_features: int) -> Mixture:
-        return self._fitted_model()
-
     def _fitted_model(self) -> Mixture:
         sizes = tuple(table.shape[1] for table in self.probabilities_)
         return replace(self._model(len(sizes)), family=replace(self._family(len(sizes)), n_categories=sizes))

@@ -17,14 +17,14 @@ from daskem.families.gaussian import Gaussian
 from daskem.families.moments import Gaussians
 from daskem.records import Array
 
+REG_COVAR = number(0, 1e300) | one_of("auto")
+
 
 def checked_covariances(value: Any, name: str, structure: Structure, n_components: int, n_features: int) -> Array:
     """Covariances or precisions in scikit-learn's shape, checked and in ours."""
     array = checked_array(value, name, structure.public_shape(n_components, n_features))
     array = array.reshape(structure.shape(n_components, n_features))
-    roots = np.sqrt(np.abs(structure.variances(array)))
-    is_symmetric = array.ndim == 2 or (np.abs(array - array.mT) <= 1e-5 * structure.outer(roots, roots)).all()
-    if not (is_symmetric and np.isfinite(structure.factors(array)).all()):
+    if not structure.is_valid(array):
         raise ValueError(f"{name} must be symmetric and positive definite.")
     return array
 
@@ -69,7 +69,7 @@ class EllipticalMixture(MixtureEstimator):
     """
 
     covariance_type: str = setting("full", one_of(*STRUCTURES))
-    reg_covar: float | Literal["auto"] = setting("auto", number(0, 1e300) | one_of("auto"))
+    reg_covar: float | Literal["auto"] = setting("auto", REG_COVAR)
 
     @property
     def _structure(self) -> Structure:

@@ -9,11 +9,9 @@ import numpy as np
 from sklearn.base import clone
 
 from daskem.blocks import Block
-from daskem.data import Chunk, Output
 from daskem.engine.fitting import Start
-from daskem.engine.screening import Place, Screen
 from daskem.estimators.gaussian_components import EllipticalMixture, checked_covariances
-from daskem.estimators.row_results import with_masked_rows
+from daskem.estimators.row_results import map_to_values
 from daskem.estimators.settings import (
     NONE,
     POSITIVE,
@@ -143,14 +141,7 @@ class GaussianMixture(EllipticalMixture):
     def impute(self, X: Any) -> Any:
         """The data with each missing cell replaced by its expected value. Masked rows stay NaN."""
         rows = self._open(X)
-        function = partial(
-            _impute_chunk,
-            self._family(rows.n_features),
-            self._parameters(),
-            Screen("marginalize", rows.feature_names),
-        )
-        output = Output(np.float64, "feature", rows.feature_names or range(rows.n_features))
-        return rows.map(function, {"values": output})["values"]
+        return map_to_values(rows, partial(imputed, self._family(rows.n_features), self._parameters()))
 
     def condition(self, given: Mapping[str | int, float]) -> "GaussianMixture":
         """The mixture of the other features, given the values of some, by name or by position."""
@@ -196,10 +187,3 @@ def complete_start(
         means = guess.components.means if means is None else means
         covariances = guess.components.covariances if covariances is None else covariances
     return MixtureParameters.of(weights, Gaussians.of(means, covariances, model.family.structure))
-
-
-def _impute_chunk(
-    family: Gaussian, params: MixtureParameters, screen: Screen, chunk: Chunk, number: int
-) -> Mapping[str, Array]:
-    part = screen(chunk, Place(number), weighted=False)
-    return with_masked_rows({"values": imputed(family, params, part.block)}, part.kept)

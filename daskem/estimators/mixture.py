@@ -1,20 +1,20 @@
 """What all mixture estimators share."""
 
 from abc import abstractmethod
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
 
-from daskem.data import Chunk, Output, Rows
+from daskem.data import Output, Rows
 from daskem.engine.fitting import Fit
 from daskem.engine.loop import no_rows_message
-from daskem.engine.passes import Listing, apply
-from daskem.engine.screening import Place, Screen, Screened
+from daskem.engine.passes import Listing
+from daskem.engine.screening import Screen, Screened
 from daskem.estimators.independent import IndependentRowsEstimator
-from daskem.estimators.row_results import Classifier, outputs_for, with_masked_rows
+from daskem.estimators.row_results import Classifier, map_screened, outputs_for
 from daskem.estimators.settings import checked_probabilities, integer, one_of, setting
 from daskem.families.family import Family
 from daskem.models.mixture import Mixture, MixtureParameters
@@ -70,10 +70,6 @@ class MixtureEstimator(IndependentRowsEstimator, Classifier):
     def _model(self, n_features: int) -> Mixture:
         return Mixture(self._family(n_features), self.n_components, self.init_params)
 
-    def _scoring_model(self, n_features: int) -> Mixture:
-        """Most families need none of the settings that they took from the data to score rows."""
-        return self._model(n_features)
-
     def _n_components(self) -> int:
         return len(self.weights_)
 
@@ -103,9 +99,8 @@ class MixtureEstimator(IndependentRowsEstimator, Classifier):
         return {"component": np.arange(len(self.weights_)), "weight": self.weights_}
 
     def _results(self, rows: Rows, outputs: Mapping[str, Output]) -> dict[str, Any]:  # type: ignore[override]
-        model = self._scoring_model(rows.n_features)
-        screen = Screen(model.missing, rows.feature_names)
-        return rows.map(partial(_score_chunk, model, self._parameters(), screen, tuple(outputs)), outputs)
+        function = partial(_score_part, self._fitted_model(), self._parameters(), tuple(outputs))
+        return map_screened(rows, Screen(self.missing, rows.feature_names), function, outputs)
 
     def _result(self, X: Any, name: str) -> Any:
         return self._results(self._open(X), outputs_for([name], len(self.weights_)))[name]
@@ -148,17 +143,9 @@ class MixtureEstimator(IndependentRowsEstimator, Classifier):
         return self._fitted_model().family.sample(self._components(), labels, rng), labels
 
 
-def _score_chunk(
-    model: Mixture,
-    params: MixtureParameters,
-    screen: Screen,
-    wanted: tuple[str, ...],
-    chunk: Chunk,
-    number: int,
-) -> Mapping[str, Array]:
-    part = screen(chunk, Place(number), weighted=False)
-    scored = apply(lambda part: model.score(params, part.block, [_SCORED_AS[name] for name in wanted]), part, screen)
-    return with_masked_rows({name: scored[_SCORED_AS[name]] for name in wanted}, part.kept)
+def _score_part(model: Mixture, params: MixtureParameters, wanted: Sequence[str], part: Screened) -> dict[str, Array]:
+    scored = model.score(params, part.block, [_SCORED_AS[name] for name in wanted])
+    return {name: scored[_SCORED_AS[name]] for name in wanted}
 
 
 def _sum_scores(model: Mixture, params: MixtureParameters, part: Screened) -> tuple[float, float, int]:

@@ -1,16 +1,12 @@
 """Ways to look at data of any kind and size."""
 
-from collections.abc import Mapping
-from functools import partial
 from typing import Any
 
-import numpy as np
-
 from daskem import data
-from daskem.data import Chunk, Output
+from daskem.blocks import Block
 from daskem.engine.dataset import Dataset, fit_resources
-from daskem.engine.screening import Place, Screen
-from daskem.estimators.row_results import with_masked_rows
+from daskem.engine.screening import Screen
+from daskem.estimators.row_results import map_to_values
 from daskem.estimators.settings import generator, integer
 from daskem.records import Array
 
@@ -37,11 +33,8 @@ def sample_rows(X: Any, n: int = 10_000, random_state: Any = None) -> tuple[Arra
 
 def as_array(X: Any) -> Any:
     """The values as models see them: float64, features last, and NaN where masked. Lazy for stored data."""
-    rows = data.open(X)
-    output = Output(np.float64, "feature", rows.feature_names or range(rows.n_features))
-    return rows.map(partial(_values, Screen("marginalize", rows.feature_names)), {"values": output})["values"]
+    return map_to_values(data.open(X), _copied_values)
 
 
-def _values(screen: Screen, chunk: Chunk, number: int) -> Mapping[str, Array]:
-    part = screen(chunk, Place(number), weighted=False)
-    return with_masked_rows({"values": part.block.values.copy()}, part.kept)
+def _copied_values(block: Block) -> Array:
+    return block.values.copy()

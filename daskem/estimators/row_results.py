@@ -3,13 +3,16 @@
 import os
 import sys
 from abc import abstractmethod
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from daskem import data
-from daskem.data import Output, Rows
+from daskem.blocks import Block
+from daskem.data import Chunk, Output, Rows
+from daskem.engine.screening import Place, Screen, Screened
 from daskem.records import Array
 
 
@@ -22,14 +25,43 @@ def outputs_for(wanted: Collection[str], n_components: int, label_dtype: type = 
     }
 
 
-def with_masked_rows(results: Mapping[str, Array], kept: Array | None) -> Mapping[str, Array]:
-    """Rows that were left out get the label -1 and NaN for the rest."""
-    if kept is None:
+def map_screened(
+    rows: Rows,
+    screen: Screen,
+    function: Callable[[Screened], Mapping[str, Array]],
+    outputs: Mapping[str, Output],
+    places: Sequence[Place] | None = None,
+) -> dict[str, Any]:
+    """`rows.map` for a function of screened rows. Those that are left out get the label -1 and NaN for the rest."""
+    return rows.map(partial(_on_chunk, screen, function, places), outputs)
+
+
+def map_to_values(rows: Rows, function: Callable[[Block], Array]) -> Any:
+    """A result in the shape of the data itself."""
+    outputs = {"values": Output(np.float64, "feature", rows.feature_names or range(rows.n_features))}
+    return map_screened(rows, Screen("marginalize", rows.feature_names), partial(_values, function), outputs)["values"]
+
+
+def _values(function: Callable[[Block], Array], part: Screened) -> dict[str, Array]:
+    return {"values": function(part.block)}
+
+
+def _on_chunk(
+    screen: Screen,
+    function: Callable[[Screened], Mapping[str, Array]],
+    places: Sequence[Place] | None,
+    chunk: Chunk,
+    number: int,
+) -> Mapping[str, Array]:
+    part = screen(chunk, places[number] if places else Place(number), weighted=False)
+    with screen.naming_columns():
+        results = function(part)
+    if part.kept is None:
         return results
     filled = {}
     for name, values in results.items():
-        filled[name] = np.full((len(kept), *values.shape[1:]), -1 if name == "label" else np.nan, values.dtype)
-        filled[name][kept] = values
+        filled[name] = np.full((part.n_read, *values.shape[1:]), -1 if name == "label" else np.nan, values.dtype)
+        filled[name][part.kept] = values
     return filled
 
 

@@ -18,7 +18,7 @@ from daskem.engine.fitting import Fit, Fitting
 from daskem.engine.passes import Listing
 from daskem.engine.screening import Holdout, Screened
 from daskem.estimators import display
-from daskem.estimators.base import DegenerateFitWarning, Estimator, given_start, warn
+from daskem.estimators.base import DegenerateFitWarning, Estimator, given_start, information, warn
 from daskem.estimators.settings import check_settings
 from daskem.models.mixture import Mixture
 from daskem.records import Array
@@ -153,8 +153,9 @@ class _Contest:
         return Selection(list(self.candidates), table, best, self.criterion)
 
     def _penalised(self, fit: Fit, criterion: str) -> float:
-        price = math.log(fit.total_weight) if criterion in ("bic", "icl") else 2
-        return float(price * fit.model.n_parameters(fit.params) - 2 * fit.log_likelihood)
+        """ICL is close to BIC, and the held-out score to AIC."""
+        like = "bic" if criterion in ("bic", "icl") else "aic"
+        return information(like, fit.log_likelihood, fit.total_weight, fit.model.n_parameters(fit.params))
 
     def _referee(self, fitting: Fitting) -> None:
         """A candidate with too many components creeps on for ever, so stop those that are out of reach."""

@@ -77,7 +77,7 @@ class CompiledFamily(Family):
             plan = self.plan(params, constants, block)
             sweeps.score(plan, block.stored, out)
             self.check(plan)
-            if dtype == SINGLE and np.isfinite(out.scores if len(out.scores) else out.log_densities).all():
+            if dtype == SINGLE and not out.has_overflowed():
                 break
         return {name: getattr(out, name) for name in wanted}
 

@@ -65,6 +65,14 @@ class Structure(ABC):
     def floored(self, covariances: Array, floors: Array) -> tuple[Array, Array, Array]:
         """The likeliest covariances that are at least diag(floors), their factors, and the directions raised."""
 
+    def is_valid(self, covariances: Array) -> bool:
+        """Whether all are symmetric and positive definite."""
+        roots = np.sqrt(np.abs(self.variances(covariances)))
+        is_symmetric = covariances.ndim == 2 or np.all(
+            np.abs(covariances - covariances.mT) <= 1e-5 * self.outer(roots, roots)
+        )
+        return bool(is_symmetric and np.isfinite(self.factors(covariances)).all())
+
     def half_log_precision(self, factors: Array, n_features: int) -> Array:
         """Half the log-determinant of each precision matrix."""
         diagonals = self.variances(factors)

@@ -1,20 +1,20 @@
 """What a family is, and everything that follows from its three methods in plain NumPy."""
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Callable, Collection, Iterator
 from typing import Self
 
 import numpy as np
 
 from daskem.blocks import Block, Survey
-from daskem.protocols import Footprint, Missing
-from daskem.records import Array, Tree, leaves
+from daskem.protocols import Fittable, Footprint
+from daskem.records import Array, Tree
 from daskem.statistics import add
 
 _ROWS_AT_ONCE = 8192
 
 
-class Family(ABC):
+class Family(Fittable):
     """K distributions of one kind. Write the three abstract methods, and it has a mixture and an HMM.
 
     `params` is None where a start is made from responsibilities alone.
@@ -35,13 +35,6 @@ class Family(ABC):
     def sample(self, params: Tree, labels: Array, rng: np.random.Generator) -> Array:
         """A random row from each label's component."""
         raise NotImplementedError(f"{type(self).__name__} has no `sample` method")
-
-    def n_parameters(self, params: Tree) -> int:
-        """The free parameters of all components."""
-        return sum(np.size(leaf) for leaf in leaves(params))
-
-    def log_prior(self, params: Tree) -> float:
-        return 0.0
 
     def natural_parameters(self, params: Tree, like: Tree) -> tuple[Array, Tree] | None:
         """The factors of the counts, and those of the statistics. See `Model.natural_parameters`."""
@@ -65,14 +58,6 @@ class Family(ABC):
     def footprint(self, n_components: int, n_features: int) -> Footprint:
         size = n_components * (n_features + 1)
         return Footprint(200.0 * size, size, n_components, max(8192, 128 * n_components))
-
-    @property
-    def missing(self) -> Missing:
-        return "raise"
-
-    @property
-    def monotone(self) -> bool:
-        return True
 
     def expect(self, params: Tree, log_weights: Array, block: Block) -> tuple[Tree, Array, float]:
         """A mixture's E-step: the statistics, the counts and the log-likelihood."""

@@ -1,6 +1,5 @@
 """The multivariate normal family, by maximum likelihood or with a conjugate prior."""
 
-import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, Literal, Self
@@ -14,11 +13,10 @@ from daskem.families.covariance import STRUCTURES, Full, Structure, Tied
 from daskem.families.floors import Floors, find_floors
 from daskem.families.moments import Gaussians, Moments
 from daskem.families.priors import Prior
+from daskem.kernels.full import LOG_TWO_PI
 from daskem.protocols import Footprint, InvalidParameters, Missing
 from daskem.records import Array
 from daskem.statistics import add
-
-LOG_TWO_PI = math.log(2 * math.pi)
 
 
 @dataclass(frozen=True)

@@ -7,9 +7,9 @@ import numpy as np
 
 from daskem.families.covariance import Diagonal, Structure, Tied
 from daskem.families.moments import Gaussians, Moments
-from daskem.kernels.diagonal import DiagonalPlan
+from daskem.kernels.diagonal import DiagonalPlan, HoledDiagonalPlan
 from daskem.kernels.full import FullPlan, MomentSums
-from daskem.kernels.holes import HoledDiagonalPlan, HoledFullPlan
+from daskem.kernels.holes import HoledFullPlan
 from daskem.kernels.tied import TiedPlan
 from daskem.kernels.tiles import padded, round_up
 from daskem.records import Array

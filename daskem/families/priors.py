@@ -56,10 +56,8 @@ class Prior(Record):
         single = structure.shape(*one)
         shapes = {single[1:]: single} | ({(): single} if single == (1, 1) else {})
         covariance = shaped("covariance", shapes | {structure.public_shape(*each): structure.shape(*each)})
-        if covariance is not None:
-            is_symmetric = covariance.ndim == 2 or np.abs(covariance - covariance.mT).max() <= 1e-6 * covariance.max()
-            if not (is_symmetric and np.isfinite(structure.factors(covariance)).all()):
-                raise ValueError("The prior's covariance must be symmetric and positive definite.")
+        if covariance is not None and not structure.is_valid(covariance):
+            raise ValueError("The prior's covariance must be symmetric and positive definite.")
         concentration = shaped("weight_concentration", {(): (), (n_components,): (n_components,)})
         return Prior(
             concentration,

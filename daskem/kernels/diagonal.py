@@ -1,13 +1,16 @@
 """Gaussians with independent features."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from daskem.kernels.full import MomentSums
-from daskem.kernels.products import survey
+import numpy as np
+
+from daskem.kernels.full import LOG_TWO_PI, MomentSums
+from daskem.kernels.products import ADD_CLAIMED, accumulate_by_feature
 from daskem.kernels.tiles import ACCUMULATE, LOG_DENSITIES, Array, Tile
 from daskem.kernels.vectors import (
     STRIP,
     add_sums,
+    if_above,
     item,
     lanes,
     load,
@@ -44,23 +47,62 @@ def _log_densities(plan: DiagonalPlan, tile: Tile, size: int) -> None:
             store(tile.shares, (k, t), constants[k] - 0.5 * (even + odd))
 
 
-@ACCUMULATE.register(DiagonalPlan)
-def _accumulate(plan: DiagonalPlan, sums: MomentSums, tile: Tile, size: int) -> None:
-    columns = tile.columns
-    for k in range(len(plan.constants)):
-        survey(tile, k, size, sums.counts)
-    for j in range(0, len(columns), STRIP):  # outermost, so that these features stay in the nearest cache
+@ADD_CLAIMED.register(DiagonalPlan)
+def _add_claimed(plan: DiagonalPlan, sums: MomentSums, tile: Tile, k: int, j: int) -> None:
+    centre = splat_rows(plan.centres, (k, j))
+    first = second = splat_strip(centre, 0.0)
+    for pick in range(tile.claims[k, 0]):
+        t = item(tile.claims, (k, 1 + pick))
+        centred = load_rows(tile.columns, (j, t)) - centre
+        weighted = centred * load(tile.shares, (k, t))
+        first += weighted
+        second += weighted * centred
+    add_sums(sums.first, (k, j), first)
+    add_sums(sums.second, (k, j), second)
+
+
+class HoledDiagonalPlan(NamedTuple):
+    """For rows with missing cells."""
+
+    constants: Array
+    complete: DiagonalPlan
+    refunds: Array
+    """What stands in for a missing cell's squared distance: it takes the feature out of the constant."""
+    variances: Array
+
+    @classmethod
+    def around(cls, plan: DiagonalPlan, n_features: int) -> "HoledDiagonalPlan":
+        variances = np.ones_like(plan.scales)
+        variances[:, :n_features] = plan.scales[:, :n_features] ** -2
+        return cls(plan.constants, plan, -np.log(variances) - LOG_TWO_PI, variances)
+
+
+@LOG_DENSITIES.register(HoledDiagonalPlan)
+def _holed_log_densities(plan: HoledDiagonalPlan, tile: Tile, size: int) -> None:
+    columns, centres, scales = tile.columns, plan.complete.centres, plan.complete.scales
+    for t in range(0, size, STRIP * lanes(columns)):
         for k in range(len(plan.constants)):
-            n_vectors = tile.claims[k, 0]
-            if n_vectors == 0:
-                continue
-            centre = splat_rows(plan.centres, (k, j))
-            first = second = splat_strip(columns, 0.0)
-            for pick in range(n_vectors):
-                t = item(tile.claims, (k, 1 + pick))
-                centred = load_rows(columns, (j, t)) - centre
-                weighted = centred * load(tile.shares, (k, t))
-                first += weighted
-                second += weighted * centred
-            add_sums(sums.first, (k, j), first)
-            add_sums(sums.second, (k, j), second)
+            distance = splat_strip(columns, 0.0)
+            for j in range(len(columns)):
+                y = (load_strip(columns, (j, t)) - item(centres, (k, j))) * item(scales, (k, j))
+                distance += if_above(y, -np.inf, y * y, item(plan.refunds, (k, j)))
+            store(tile.shares, (k, t), plan.constants[k] - 0.5 * distance)
+
+
+@ADD_CLAIMED.register(HoledDiagonalPlan)
+def _add_claimed_with_holes(plan: HoledDiagonalPlan, sums: MomentSums, tile: Tile, k: int, j: int) -> None:
+    centre, variance = splat_rows(plan.complete.centres, (k, j)), splat_rows(plan.variances, (k, j))
+    first = second = splat_strip(centre, 0.0)
+    for pick in range(tile.claims[k, 0]):
+        t = item(tile.claims, (k, 1 + pick))
+        centred, share = load_rows(tile.columns, (j, t)) - centre, load(tile.shares, (k, t))
+        first += if_above(centred, -np.inf, centred, 0.0) * share
+        second += if_above(centred, -np.inf, centred * centred, variance) * share
+    add_sums(sums.first, (k, j), first)
+    add_sums(sums.second, (k, j), second)
+
+
+@ACCUMULATE.register(HoledDiagonalPlan)
+@ACCUMULATE.register(DiagonalPlan)
+def _accumulate(plan: Any, sums: MomentSums, tile: Tile, size: int) -> None:
+    accumulate_by_feature(plan, sums, tile, size)

@@ -3,6 +3,7 @@
 Rows are centred on each component's own mean before anything is multiplied, so no offset cancels.
 """
 
+import math
 from typing import NamedTuple
 
 from daskem.kernels.jit import inner
@@ -21,6 +22,8 @@ from daskem.kernels.vectors import (
     store,
     store_rows,
 )
+
+LOG_TWO_PI = math.log(2 * math.pi)
 
 
 class FullPlan(NamedTuple):

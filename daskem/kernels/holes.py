@@ -1,4 +1,4 @@
-"""Gaussians on rows with missing cells, exactly.
+"""Correlated Gaussians on rows with missing cells, exactly.
 
 For a component with precision P and missing features m, the conditional covariance of the holes is
 C = (P_mm)⁻¹, and their conditional mean is mean_m - C P_mo (x_o - mean_o). A row filled with that mean has the
@@ -6,16 +6,13 @@ Mahalanobis distance of its observed part, so the ordinary stages do the rest. C
 pattern of holes in a tile, with lanes across components.
 """
 
-import math
 from typing import NamedTuple
 
 import numpy as np
 
-from daskem.kernels.diagonal import DiagonalPlan
 from daskem.kernels.elementary import log
-from daskem.kernels.full import FullPlan, MomentSums, component_density, component_moments
+from daskem.kernels.full import LOG_TWO_PI, FullPlan, MomentSums, component_density, component_moments
 from daskem.kernels.jit import inlined, inner
-from daskem.kernels.products import survey
 from daskem.kernels.tiles import (
     ACCUMULATE,
     DOUBLE_LANES,
@@ -28,21 +25,14 @@ from daskem.kernels.tiles import (
     tile_for,
 )
 from daskem.kernels.vectors import (
-    STRIP,
-    add_sums,
     if_above,
     item,
     lanes,
     load,
-    load_rows,
-    load_strip,
     splat,
-    splat_rows,
-    splat_strip,
     store,
 )
 
-_LOG_TWO_PI = math.log(2 * math.pi)
 _SLOTS = 1024
 """In the hash table of a tile's patterns. A power of two, and well above a tile's rows."""
 
@@ -186,7 +176,7 @@ def _patch(plan: HoledFullPlan, k: int, columns: Array, size: int) -> None:
 
 
 @LOG_DENSITIES.register(HoledFullPlan)
-def _full_log_densities(plan: HoledFullPlan, tile: Tile, size: int) -> None:
+def _log_densities(plan: HoledFullPlan, tile: Tile, size: int) -> None:
     holes, columns = plan.holes, tile.columns
     _find_holes(holes, columns, len(plan.means), size)
     for leader in range(size):
@@ -195,7 +185,7 @@ def _full_log_densities(plan: HoledFullPlan, tile: Tile, size: int) -> None:
             if len(missing) == 0:
                 store(plan.corrections, (leader, k), splat(columns, 0.0))
             elif holes.is_leader[leader]:
-                correction = 0.5 * (len(missing) * _LOG_TWO_PI - _invert(plan, missing, k, True))
+                correction = 0.5 * (len(missing) * LOG_TWO_PI - _invert(plan, missing, k, True))
                 t = leader
                 while t >= 0:
                     _fill_row(plan, missing, k, columns, t)
@@ -230,7 +220,7 @@ def _add_spreads(plan: HoledFullPlan, leader: int, shares: Array) -> None:
 
 
 @ACCUMULATE.register(HoledFullPlan)
-def _full_accumulate(plan: HoledFullPlan, sums: MomentSums, tile: Tile, size: int) -> None:
+def _accumulate(plan: HoledFullPlan, sums: MomentSums, tile: Tile, size: int) -> None:
     for k in range(len(plan.constants)):
         _patch(plan, k, tile.columns, size)
         component_moments(plan.complete, sums, k, tile, size)
@@ -271,50 +261,3 @@ def _list_expected_values(plan: ImputingPlan, out: Imputed, tile: Tile, size: in
                 expected += tile.shares[k, holes.rows[cell]] * plan.holed.fills[cell, k]
             out.values[out.n_listed[0]] = expected
             out.n_listed[0] += 1
-
-
-class HoledDiagonalPlan(NamedTuple):
-    constants: Array
-    complete: DiagonalPlan
-    refunds: Array
-    """What stands in for a missing cell's squared distance: it takes the feature out of the constant."""
-    variances: Array
-
-    @classmethod
-    def around(cls, plan: DiagonalPlan, n_features: int) -> "HoledDiagonalPlan":
-        variances = np.ones_like(plan.scales)
-        variances[:, :n_features] = plan.scales[:, :n_features] ** -2
-        return cls(plan.constants, plan, -np.log(variances) - _LOG_TWO_PI, variances)
-
-
-@LOG_DENSITIES.register(HoledDiagonalPlan)
-def _diagonal_log_densities(plan: HoledDiagonalPlan, tile: Tile, size: int) -> None:
-    columns, centres, scales = tile.columns, plan.complete.centres, plan.complete.scales
-    for t in range(0, size, STRIP * lanes(columns)):
-        for k in range(len(plan.constants)):
-            distance = splat_strip(columns, 0.0)
-            for j in range(len(columns)):
-                y = (load_strip(columns, (j, t)) - item(centres, (k, j))) * item(scales, (k, j))
-                distance += if_above(y, -np.inf, y * y, item(plan.refunds, (k, j)))
-            store(tile.shares, (k, t), plan.constants[k] - 0.5 * distance)
-
-
-@ACCUMULATE.register(HoledDiagonalPlan)
-def _diagonal_accumulate(plan: HoledDiagonalPlan, sums: MomentSums, tile: Tile, size: int) -> None:
-    columns = tile.columns
-    for k in range(len(plan.constants)):
-        survey(tile, k, size, sums.counts)
-    for j in range(0, len(columns), STRIP):  # outermost, so that these features stay in the nearest cache
-        for k in range(len(plan.constants)):
-            n_vectors = tile.claims[k, 0]
-            if n_vectors == 0:
-                continue
-            centre, variance = splat_rows(plan.complete.centres, (k, j)), splat_rows(plan.variances, (k, j))
-            first = second = splat_strip(columns, 0.0)
-            for pick in range(n_vectors):
-                t = item(tile.claims, (k, 1 + pick))
-                centred, share = load_rows(columns, (j, t)) - centre, load(tile.shares, (k, t))
-                first += if_above(centred, -np.inf, centred, 0.0) * share
-                second += if_above(centred, -np.inf, centred * centred, variance) * share
-            add_sums(sums.first, (k, j), first)
-            add_sums(sums.second, (k, j), second)

@@ -72,10 +72,10 @@ def inlined(function: Function) -> Function:
 class Stage(Generic[Arguments]):
     """A step with one implementation for each class of its first argument, chosen at compile time."""
 
-    def __init__(self, declaration: Callable[Arguments, None]) -> None:
+    def __init__(self, declaration: Callable[Arguments, None], inline: bool = False) -> None:
         self.run = declaration
         self._implementations: dict[type, Callable[..., None]] = {}
-        extending.overload(declaration, jit_options=_OPTIONS, strict=False)(
+        extending.overload(declaration, jit_options=_OPTIONS | {"forceinline": inline}, strict=False)(
             lambda first, *others: self._implementations[first.instance_class]
         )
 

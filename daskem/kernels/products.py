@@ -1,8 +1,10 @@
 """The register-blocked pieces that the families' stages are made of."""
 
+from typing import Any
+
 from numba.cpython.unsafe.numbers import trailing_zeros
 
-from daskem.kernels.jit import inlined, inner
+from daskem.kernels.jit import Stage, inlined, inner
 from daskem.kernels.tiles import Array, Tile
 from daskem.kernels.vectors import (
     STRIP,
@@ -88,6 +90,24 @@ def survey(tile: Tile, k: int, size: int, counts: Array) -> int:
     if n_rows:
         counts[k] += total(count)
     return n_rows
+
+
+def _add_claimed(plan: Any, sums: Any, tile: Tile, k: int, j: int) -> None:
+    """Add to component k's sums for `STRIP` features from j on, over the vectors in `tile.claims[k]`."""
+
+
+ADD_CLAIMED = Stage(_add_claimed, inline=True)
+add_claimed = ADD_CLAIMED.run
+
+
+@inner
+def accumulate_by_feature(plan: Any, sums: Any, tile: Tile, size: int) -> None:
+    for k in range(len(plan.constants)):
+        survey(tile, k, size, sums.counts)
+    for j in range(0, len(tile.columns), STRIP):  # outermost, so that these features stay in the nearest cache
+        for k in range(len(plan.constants)):
+            if tile.claims[k, 0]:
+                add_claimed(plan, sums, tile, k, j)
 
 
 @inner

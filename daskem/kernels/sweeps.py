@@ -27,13 +27,20 @@ class RowResults(NamedTuple):
 
     @classmethod
     def allocate(cls, n_rows: int, n_components: int, wanted: Collection[str]) -> "RowResults":
-        labelled = n_rows * ("labels" in wanted or "confidences" in wanted)
+        def rows_for(*names: str) -> int:
+            return n_rows * any(name in wanted for name in names)
+
         return cls(
-            log_densities=np.empty((n_rows * ("log_densities" in wanted), n_components)),
-            probabilities=np.empty((n_rows * ("probabilities" in wanted), n_components)),
-            scores=np.empty(labelled or n_rows * ("probabilities" in wanted or "scores" in wanted)),
-            labels=np.empty(labelled, np.intp),
-            confidences=np.empty(labelled),
+            log_densities=np.empty((rows_for("log_densities"), n_components)),
+            probabilities=np.empty((rows_for("probabilities"), n_components)),
+            scores=np.empty(rows_for("scores", "probabilities", "confidences")),
+            labels=np.empty(rows_for("labels", "confidences"), np.intp),
+            confidences=np.empty(rows_for("confidences")),
+        )
+
+    def has_overflowed(self) -> bool:
+        return not (
+            np.isfinite(self.log_densities).all() and np.isfinite(self.scores).all() and self.labels.min(initial=0) >= 0
         )
 
 
@@ -80,14 +87,13 @@ def _unpack(shares: Array, n_rows: int, out: Array, start: int) -> None:
 
 @inner
 def _best_components(tile: Tile, n_components: int, size: int) -> None:
-    """The first of the largest shares goes to `tile.weighted[0]`, and its component, or -1 if NaN, to `tile.row`."""
+    """The first component with the largest log-density goes to `tile.row`, or -1 if none is finite."""
     for t in range(0, size, STRIP * lanes(tile.shares)):
         best, label = load_strip(tile.shares, (0, t)), splat_strip(tile.shares, 0.0)
         for k in range(1, n_components):
             value = load_strip(tile.shares, (k, t))
             best, label = if_above(value, best, value, best), if_above(value, best, k, label)
-        store(tile.weighted, (0, t), best)
-        store(tile.row, (t,), if_above(best, 0.0, label, -1.0))
+        store(tile.row, (t,), if_above(best, -np.inf, label, -1.0))
 
 
 @kernel
@@ -98,15 +104,18 @@ def _score(plan: Any, out: RowResults, first_row: int, source: Source, tile: Til
         size = pack(source, start, n_rows, tile)
         log_densities(plan, tile, size)
         _unpack(tile.shares, n_rows, out.log_densities, at)
+        if len(out.labels):
+            _best_components(tile, n_components, size)
+            for t in range(n_rows):
+                out.labels[at + t] = tile.row[t]
         if len(out.scores):
             _normalise(tile, n_components, size)
             _unpack(tile.shares, n_rows, out.probabilities, at)
             for t in range(n_rows):
                 out.scores[at + t] = tile.scores[t]
-        if len(out.labels):
-            _best_components(tile, n_components, size)
-            for t in range(n_rows):
-                out.labels[at + t], out.confidences[at + t] = tile.row[t], tile.weighted[0, t]
+        for t in range(n_rows if len(out.confidences) else 0):
+            label = out.labels[at + t]
+            out.confidences[at + t] = item(tile.shares, (label, t)) if label >= 0 else np.nan
 
 
 @kernel

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from daskem.kernels.full import MomentSums
 from daskem.kernels.jit import inner
-from daskem.kernels.products import add_products, survey, triangle_times_strip
+from daskem.kernels.products import ADD_CLAIMED, accumulate_by_feature, add_products, triangle_times_strip
 from daskem.kernels.tiles import ACCUMULATE, BLOCK, LOG_DENSITIES, Array, Tile
 from daskem.kernels.vectors import (
     STRIP,
@@ -64,26 +64,25 @@ def _log_densities(plan: TiedPlan, tile: Tile, size: int) -> None:
             store(tile.shares, (k, t), plan.constants[k] - 0.5 * (even + odd))
 
 
+@ADD_CLAIMED.register(TiedPlan)
+def _add_claimed(plan: TiedPlan, sums: MomentSums, tile: Tile, k: int, j: int) -> None:
+    centre, residuals = splat_rows(plan.centres, (k, j)), tile.gathered
+    first = splat_strip(centre, 0.0)
+    for pick in range(tile.claims[k, 0]):
+        t = item(tile.claims, (k, 1 + pick))
+        weighted = (load_rows(tile.columns, (j, t)) - centre) * load(tile.shares, (k, t))
+        store_rows(residuals, (j, t), load_rows(residuals, (j, t)) + weighted)
+        first += weighted
+    add_sums(sums.first, (k, j), first)
+
+
 @ACCUMULATE.register(TiedPlan)
 def _accumulate(plan: TiedPlan, sums: MomentSums, tile: Tile, size: int) -> None:
     columns, residuals = tile.columns, tile.gathered
     for j in range(len(columns)):
         for t in range(size):
             residuals[j, t] = 0.0
-    for k in range(len(plan.constants)):
-        survey(tile, k, size, sums.counts)
-    for j in range(0, len(columns), STRIP):  # outermost, so that these features stay in the nearest cache
-        for k in range(len(plan.constants)):
-            n_vectors = tile.claims[k, 0]
-            if n_vectors == 0:
-                continue
-            centre, first = splat_rows(plan.centres, (k, j)), splat_strip(columns, 0.0)
-            for pick in range(n_vectors):
-                t = item(tile.claims, (k, 1 + pick))
-                weighted = (load_rows(columns, (j, t)) - centre) * load(tile.shares, (k, t))
-                store_rows(residuals, (j, t), load_rows(residuals, (j, t)) + weighted)
-                first += weighted
-            add_sums(sums.first, (k, j), first)
+    accumulate_by_feature(plan, sums, tile, size)
     _centre(plan, tile, size)
     for i in range(0, len(columns), BLOCK):
         add_products(sums.second, 0, i, residuals, i, tile.centred, i + BLOCK, size)

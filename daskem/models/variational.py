@@ -13,8 +13,9 @@ import numpy as np
 from scipy.special import betaln, digamma, gammaln
 
 from daskem.blocks import Survey
-from daskem.families.gaussian import LOG_TWO_PI, Gaussian
+from daskem.families.gaussian import Gaussian
 from daskem.families.moments import Gaussians, Moments
+from daskem.kernels.full import LOG_TWO_PI
 from daskem.models.mixture import Mixture, MixtureParameters, MixtureStatistics
 from daskem.protocols import InvalidParameters
 from daskem.records import Array, Record

@@ -1,0 +1,95 @@
+"""Every model through every interface, on small and large data, beside the fastest peer that has it."""
+
+import pickle
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks.harness import best_time, installed, isolated, iteration_time, print_table, timed, times
+from benchmarks.rivals import PEERS, fitted_by_default, make_rows, rival
+
+SIZES = [(2_000, 5, 3), (300_000, 12, 10)]
+METHODS = ["predict", "score", "sample"]
+ROOT = Path(__file__).parents[1]
+
+
+def _methods(library, model, n_rows, n_features, n_components):
+    """Seconds for an iteration and for each method."""
+    X, contestant = make_rows(model, n_rows, n_features, n_components), rival(library, model, n_components, n_features)
+    extra = 50 if n_rows < 10_000 else 20 if library == "daskem" else 3
+    seconds = [iteration_time(lambda n: contestant.fit(X, n), extra)]
+    for name in METHODS:
+        # hmmlearn samples row by row in Python, so fewer rows tell its rate.
+        size = min(n_rows, 5000) if name == "sample" and library.startswith("hmmlearn") else n_rows
+        method, argument = getattr(contestant, name), size if name == "sample" else X
+        seconds.append(best_time(lambda m=method, a=argument: m(a), 7, 0.3) * n_rows / size)
+    return seconds
+
+
+def _selected(library, model, X, sizes):
+    if library != "daskem":
+        return [fitted_by_default(library, model, X, size).score(X) for size in sizes]
+    import daskem
+
+    return daskem.select(daskem.ESTIMATORS[model](random_state=0), X, n_components=sizes)
+
+
+def _command(library, model, X, n_components):
+    """Seconds from a file to a saved model, in a new process. A peer gets a script."""
+    with tempfile.TemporaryDirectory() as folder:
+        np.save(rows := Path(folder, "rows.npy"), X)
+        saved = Path(folder, "model")
+        if library == "daskem":
+            words = "daskem", "fit", rows, "--model", model, "-k", n_components, "--seed", 0, "-o", saved, "--overwrite"
+        else:
+            words = __spec__.name, library, model, rows, n_components, saved
+        command = [sys.executable, "-m", *map(str, words)]
+        return best_time(lambda: subprocess.run(command, check=True, capture_output=True, cwd=ROOT), 2, 3)
+
+
+def _whole_jobs(library, model, n_rows, n_features, n_components):
+    """The mean log-likelihood of a default fit, and seconds for it, for a selection and for a command."""
+    X, sizes = make_rows(model, n_rows, n_features, n_components), range(n_components - 1, n_components + 2)
+    fitted_by_default(library, model, X[:1000], 2)
+    first, fitted = timed(lambda: fitted_by_default(library, model, X, n_components))
+    return (
+        float(fitted.score(X)) / (n_rows if model.endswith("hmm") else 1),
+        best_time(lambda: fitted_by_default(library, model, X, n_components)) if first < 1 else first,
+        best_time(lambda: _selected(library, model, X, sizes)),
+        _command(library, model, X, n_components),
+    )
+
+
+def _cases():
+    for model, peers in PEERS.items():
+        for size in SIZES:
+            yield model, [peer for peer in peers if installed(peer.split()[0])], size
+
+
+def _compared(ours, *theirs):
+    milliseconds = f"{ours * 1e3:,.0f}" if ours >= 0.1 else f"{ours * 1e3:.2g}" if ours < 0.01 else f"{ours * 1e3:.0f}"
+    return f"{milliseconds} ({times(min(theirs) / ours)})" if theirs else milliseconds
+
+
+def _rows():
+    for model, peers, size in _cases():
+        methods = [isolated(_methods, library, model, *size) for library in ("daskem", *peers)]
+        # The peer with the fastest iteration does the whole jobs, which take the others minutes.
+        fastest = sorted(peers, key=lambda peer: methods[1 + peers.index(peer)][0])[:1]
+        levels, *jobs = zip(*(isolated(_whole_jobs, each, model, *size) for each in ("daskem", *fastest)), strict=True)
+        cells = (_compared(*seconds) for seconds in (*zip(*methods, strict=True), *jobs))
+        peer, gain = (fastest[0].split()[0], f"{levels[0] - levels[1]:+.3f}") if fastest else (None, None)
+        yield model, size[0], peer, *cells, gain
+
+
+def main():
+    header = ["model", "rows", "peer", "iteration", *METHODS, "default fit", "select", "command", "gain a row"]
+    print_table("Every interface: milliseconds, and speed beside the fastest peer", header, _rows())
+
+
+if __name__ == "__main__":  # the script that a peer's user would write
+    library, model, rows, n_components, saved = sys.argv[1:]
+    Path(saved).write_bytes(pickle.dumps(fitted_by_default(library, model, np.load(rows), int(n_components))))
