@@ -1,3 +1,4 @@
+import dask
 import numpy as np
 import pandas as pd
 import pytest
@@ -5,6 +6,7 @@ from scipy import stats
 from scipy.special import logsumexp
 
 import daskem
+from tests.cases import rows_for
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 
@@ -139,3 +141,31 @@ def test_a_value_that_a_component_first_meets_late_is_learned(kind):
     model = kind(2, random_state=0).fit(X)
     X[::4, -1] = 1
     assert model.set_params(warm_start=True).fit(X).score(X) == pytest.approx(kind(2, random_state=0).fit(X).score(X))
+
+
+@pytest.mark.parametrize("name", daskem.ESTIMATORS)
+def test_a_large_sample_is_the_same_on_any_number_of_threads_and_repeats_nothing(name):
+    model, draws = daskem.ESTIMATORS[name](2, random_state=0).fit(rows_for(name)), []
+    for n_threads in 1, 3:
+        with dask.config.set(num_workers=n_threads):
+            draws.append(np.column_stack(model.sample(200_000, random_state=0)))
+    np.testing.assert_array_equal(*draws)
+    windows = np.lib.stride_tricks.sliding_window_view(draws[0][:, 0], 300)
+    assert (windows == windows[0]).all(axis=1).sum() == 1
+
+
+def test_outcomes_have_their_probabilities_and_impossible_ones_never_occur():
+    model = daskem.CategoricalHMM(3, random_state=0)
+    model.startprob_ = np.array([1.0, 0, 0])
+    model.transmat_ = np.array([[0.5, 0.5 - 9e-6, 0], [0.25, 0.75 - 9e-6, 0], [0, 0, 1]])  # as if rounded
+    model.emissionprob_ = np.array([[0, 0.1, 0, 0.9, 0], [0.2, 0.3, 0.1, 0.15, 0.25], [1, 0, 0, 0, 0]])
+    symbols, states = model.sample(2_000_000)
+    joint = np.bincount(5 * states + symbols[:, 0], minlength=15).reshape(3, 5) / len(states)
+    expected = np.array([[1 / 3], [2 / 3], [0]]) * model.emissionprob_
+    np.testing.assert_allclose(joint, expected, rtol=0.01, atol=0)
+
+
+def test_groups_may_be_a_column_beside_unnamed_features():
+    X = rows_for("gaussian")
+    model, frame = daskem.GaussianMixture(2).fit(X), pd.DataFrame(X, columns=list("abc")).assign(site="north")
+    assert model.statistics(frame, groups="site")["north"].n_samples == len(X)

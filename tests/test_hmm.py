@@ -270,3 +270,13 @@ def test_sample_follows_the_chain():
 def test_bad_input(settings, arguments, message):
     with pytest.raises(ValueError, match=message):
         daskem.GaussianHMM(2, **settings).fit(sticky_steps()[0], **arguments)
+
+
+def test_hmmlearn_settings_that_touch_only_the_start():
+    X = np.random.default_rng(0).normal(size=(300, 2))
+    plain, widened = (
+        daskem.GaussianHMM(2, "full", algorithm="em", n_iter=0, random_state=0, **settings).fit(X)
+        for settings in ({}, {"min_covar": 0.5, "implementation": "log"})
+    )
+    np.testing.assert_allclose(widened.covars_, plain.covars_ + 0.5 * np.eye(2))
+    assert (widened.n_features, widened.monitor_.n_iter) == (2, 0)

@@ -50,14 +50,25 @@ def test_every_scheduler_gives_the_same_bits(scheduler, store, serial_fit):
     assert_array_equal(labels.compute(), model.predict(X))
 
 
-def test_passes_run_on_the_workers_of_one_pool(scheduler, tmp_path):
-    def noting_the_process(block):
-        with (tmp_path / "readers").open("a") as readers:
+def noting_its_readers(array, path):
+    def note(block):
+        with path.open("a") as readers:
             print(os.getpid(), file=readers)
         return block
 
-    data = da.from_array(X, chunks=(50_000, 4)).map_blocks(noting_the_process, meta=X[:0])
-    model = three_iterations().fit(data)
+    return array.map_blocks(note, meta=X[:0])
+
+
+def test_a_table_is_written_by_one_pool(tmp_path):
+    data = noting_its_readers(da.ones((40 * 2**15, 4), chunks=(2**15, 4)), tmp_path / "readers")
+    assert daskem.describe(data)["tasks"] > 16  # which are computed at a time
+    with dask.config.set(scheduler="processes", num_workers=2):
+        three_iterations().fit(X).write(data, tmp_path / "out.parquet", labels_only=True)
+    assert len(set((tmp_path / "readers").read_text().split())) <= 2
+
+
+def test_passes_run_on_the_workers_of_one_pool(scheduler, tmp_path):
+    model = three_iterations().fit(noting_its_readers(da.from_array(X, chunks=(50_000, 4)), tmp_path / "readers"))
     assert_same_mixture(model, three_iterations().fit(X), 1e-11)
     readers = [int(line) for line in (tmp_path / "readers").read_text().split()]
     assert len(readers) == 6 * model.n_passes_ == 24

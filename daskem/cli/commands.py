@@ -66,15 +66,15 @@ def select(
     with shared.opened(data, options) as rows, fit_bars() as callback:
         path = shared.model_destination(output, overwrite, rows, options["checkpoint"])
         if picture:
+            daskem.plot.check_format(picture)
             daskem.check_destination(rows, picture, overwrite)
-        draw = picture and daskem.plot.selection_curve  # a missing extra should show before the fit
         model = shared.make_estimator(callback=callback, **options)
         sequences = shared.sequence_options(model, lengths)
         selection = daskem.select(model, rows, criterion=criterion, n_components=components, **choices, **sequences)
         selection.best_.save(path)
     click.echo(f"{selection}\n\n{selection.best_}\nSaved to {path}")
-    if picture and draw:
-        daskem.plot.save(draw(selection), picture)
+    if picture:
+        daskem.plot.save(daskem.plot.selection_curve(selection), picture)
 
 
 @daskem_command.command()

@@ -44,6 +44,16 @@ def scheduler() -> Iterator[Compute]:
     yield get
 
 
+@contextmanager
+def one_pool() -> Iterator[None]:
+    """For Dask's own `compute` calls, each of which would start a pool of processes."""
+    if dask.base.get_scheduler() is not dask.multiprocessing.get:
+        yield
+        return
+    with _process_pool() as pool, dask.config.set(pool=pool, chunksize=1):
+        yield
+
+
 def _require_daskem_on_workers(client: Any) -> None:
     def version() -> str | None:  # nested, so that it travels by value to a worker that cannot import it
         try:

@@ -165,7 +165,9 @@ class Estimator(BaseEstimator, ABC):  # type: ignore[misc]
 
     def _report(self, progress: Progress) -> Any:
         if self.verbose and progress.iteration % getattr(self, "verbose_interval", 1) == 0:
-            print(f"Iteration {progress.iteration}: objective {progress.objective:.9g}, {progress.n_passes} passes")
+            print(
+                f"Iteration {progress.iteration}: objective {progress.objective:.9g}, {display.passes(progress.n_passes)}"
+            )
         return self.callback and self.callback(progress)
 
     def _fit_on(self, dataset: Dataset, quietly: bool = False) -> None:

@@ -16,6 +16,7 @@ from daskem.engine.fitting import Fit, Problem
 from daskem.engine.loop import no_rows_message
 from daskem.estimators import decoding
 from daskem.estimators.base import Estimator, given_start, information
+from daskem.estimators.drawing import draw_rows
 from daskem.estimators.row_results import Classifier, outputs_for
 from daskem.estimators.sequences import open_sequences, sequence_dataset
 from daskem.estimators.settings import (
@@ -29,7 +30,7 @@ from daskem.estimators.settings import (
 )
 from daskem.families.discrete import floor_for
 from daskem.families.family import Family
-from daskem.kernels.chains import walk
+from daskem.kernels.draws import running_shares, walk
 from daskem.models.hmm import HMM, HMMParameters
 from daskem.protocols import Missing
 from daskem.records import Array, Tree
@@ -60,6 +61,8 @@ class HMMEstimator(Estimator, Classifier):
         Dirichlet concentrations, of at least 1.
     missing : {"marginalize", "drop", "raise"}, default "marginalize"
         What becomes of rows in which some cells are NaN. Rows that are left out keep their place in time.
+    implementation : {"scaling", "log"}
+        Accepted for hmmlearn's sake. Either way the recursions scale, and use logs where underflow could matter.
 
     Attributes
     ----------
@@ -77,6 +80,7 @@ class HMMEstimator(Estimator, Classifier):
     startprob_prior: Any = 1.0
     transmat_prior: Any = 1.0
     missing: Missing = setting("marginalize", one_of("marginalize", "drop", "raise"))
+    implementation: str = setting("scaling", one_of("log", "scaling"))
 
     _classified: ClassVar = ("label", "confidence")  # type: ignore[misc]
     _emission_attributes: ClassVar[dict[str, str]]
@@ -97,7 +101,9 @@ class HMMEstimator(Estimator, Classifier):
         """The number of features, by the attributes."""
 
     def _given_emissions(self, letters: set[str], n_features: int) -> Any:
-        """The emissions that every start has, from the attributes of these letters."""
+        """The emissions that every start has, from the attributes of these letters, or None."""
+        if not letters:
+            return None
         if (width := self._emission_width()) != n_features:
             raise ValueError(f"X has {n_features} features, but the attributes that were set have {width}.")
         return self._emissions()
@@ -150,8 +156,8 @@ class HMMEstimator(Estimator, Classifier):
     def _problem(self, dataset: Dataset) -> Problem:
         n_features, kept = dataset.rows.n_features, self._kept().keys()
         given = {name: self._chain(name[0]) for name in ("startprob", "transmat") if name[0] in kept}
-        if letters := kept & self._emission_attributes.keys():
-            given["emissions"] = self._given_emissions(letters, n_features)
+        if (emissions := self._given_emissions(kept & self._emission_attributes.keys(), n_features)) is not None:
+            given["emissions"] = emissions
         is_complete = len(kept) == 2 + len(self._emission_attributes)
         problem = self._posed(
             n_features, partial(given_start, self._parameters()) if is_complete else None, self.n_iter
@@ -178,9 +184,12 @@ class HMMEstimator(Estimator, Classifier):
 
     @property
     def monitor_(self) -> Any:
-        """hmmlearn's `converged`, `iter` and `history`, the last as totals."""
+        """hmmlearn's `converged`, `iter`, `n_iter`, `tol` and `history`, the last as totals."""
+        self._require_fit()
         history = (self.history_[:-1] * self.total_weight_).tolist()
-        return SimpleNamespace(converged=self.converged_, iter=self.n_iter_, history=history)
+        return SimpleNamespace(
+            converged=self.converged_, iter=self.n_iter_, n_iter=self.n_iter, tol=self.tol, history=history
+        )
 
     def _training_data(self, X: Any, sample_weight: Any = None, lengths: Any = None) -> AbstractContextManager[Dataset]:
         check_settings(self)
@@ -271,8 +280,9 @@ class HMMEstimator(Estimator, Classifier):
             else currstate
         )
         states = np.full(n_samples, first, np.intp)
-        walk(params.transmat.cumsum(axis=1), rng.random(n_samples), states)
-        return self._fitted_model().family.sample(params.emissions, states, rng), states
+        walk(running_shares(params.transmat), rng.random(n_samples), states)
+        shape = n_samples, self._emission_width()
+        return draw_rows(self._fitted_model().family, params.emissions, shape, lambda rows, _: states[rows], rng)
 
     def get_stationary_distribution(self) -> Array:
         """The share of time that the chain spends in each state in the long run."""

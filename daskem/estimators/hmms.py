@@ -6,16 +6,17 @@ from functools import partial
 from typing import Any, ClassVar, Literal
 
 import numpy as np
+from scipy.spatial.distance import cdist
 
 from daskem.engine.fitting import Fit
 from daskem.estimators import display
 from daskem.estimators.discrete_mixtures import checked_categories
 from daskem.estimators.gaussian_components import REG_COVAR, checked_covariances, describe_floors
 from daskem.estimators.hmm import HMMEstimator
-from daskem.estimators.settings import checked_array, checked_probabilities, one_of, setting
+from daskem.estimators.settings import checked_array, checked_probabilities, number, one_of, setting
 from daskem.families.bernoulli import Bernoulli
 from daskem.families.categorical import Categorical
-from daskem.families.covariance import STRUCTURES
+from daskem.families.covariance import STRUCTURES, Structure
 from daskem.families.discrete import floor_for
 from daskem.families.gaussian import Gaussian
 from daskem.families.moments import Gaussians
@@ -24,8 +25,19 @@ from daskem.models.hmm import HMM
 from daskem.records import Array
 
 
+class _HMMOfFeatures(HMMEstimator):
+    @property
+    def n_features(self) -> int:
+        """hmmlearn's name for `n_features_in_`. It follows from the parameters, so setting it changes nothing."""
+        return self._emission_width()
+
+    @n_features.setter
+    def n_features(self, unused: int) -> None:
+        pass
+
+
 @dataclass(eq=False, repr=False, kw_only=True)
-class GaussianHMM(HMMEstimator):
+class GaussianHMM(_HMMOfFeatures):
     """A hidden Markov model with Gaussian emissions. Its letters are "m" and "c".
 
     Parameters
@@ -33,6 +45,8 @@ class GaussianHMM(HMMEstimator):
     covariance_type : {"diag", "full", "tied", "spherical"}, default "diag"
     reg_covar : float or "auto", default "auto"
         As in `GaussianMixture`.
+    min_covar : float, default 0
+        As in hmmlearn, it is added to the variances of the starts, and has no part in the iterations.
 
     Attributes
     ----------
@@ -43,6 +57,7 @@ class GaussianHMM(HMMEstimator):
 
     covariance_type: str = setting("diag", one_of(*STRUCTURES), kw_only=False)
     reg_covar: float | Literal["auto"] = setting("auto", REG_COVAR)
+    min_covar: float = setting(0.0, number(0, 1e300))
 
     _emission_attributes: ClassVar = {"m": "means_", "c": "covariances_"}
 
@@ -79,9 +94,11 @@ class GaussianHMM(HMMEstimator):
         return Gaussians.of(self._means(n_features), self._covariances(n_features), STRUCTURES[self.covariance_type])
 
     def _given_emissions(self, letters: set[str], n_features: int) -> Any:
+        if not (letters or self.min_covar):
+            return None
         means = self._means(n_features) if "m" in letters else None
         covariances = self._covariances(n_features) if "c" in letters else None
-        return partial(_amended, self.covariance_type, means, covariances)
+        return partial(_amended, STRUCTURES[self.covariance_type], means, covariances, self.min_covar)
 
     def _publish_emissions(self, emissions: Gaussians, family: Gaussian) -> None:
         self.means_, self.floors_ = emissions.means, family.floors
@@ -95,15 +112,17 @@ class GaussianHMM(HMMEstimator):
         return super()._table() | display.by_feature("mean", self.means_, self._names)
 
 
-def _amended(covariance_type: str, means: Array | None, covariances: Array | None, start: Gaussians) -> Gaussians:
+def _amended(
+    structure: Structure, means: Array | None, covariances: Array | None, widening: float, start: Gaussians
+) -> Gaussians:
     if covariances is None:
-        assert means is not None
-        nearest = ((means[:, None] - start.means) ** 2).sum(axis=2).argmin(axis=1)
-        covariances = start.covariances[nearest] if len(start.covariances) > 1 else start.covariances
-    return Gaussians.of(start.means if means is None else means, covariances, STRUCTURES[covariance_type])
+        covariances = start.covariances + structure.from_variances(np.full((1, start.means.shape[1]), widening))
+        if means is not None and len(covariances) > 1:
+            covariances = covariances[cdist(means, start.means).argmin(axis=1)]
+    return Gaussians.of(start.means if means is None else means, covariances, structure)
 
 
-class _HMMOfMeans(HMMEstimator):
+class _HMMOfMeans(_HMMOfFeatures):
     """For families whose parameters are one array of means, under one attribute."""
 
     @property

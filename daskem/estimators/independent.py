@@ -181,7 +181,7 @@ class IndependentRowsEstimator(Estimator):
         -------
         Statistics, or with `groups` a dict of them by label, in sorted order.
         """
-        rows = self._open(X, sample_weight).attach(groups=groups)
+        rows = self._open(data.open(X).attach(groups=groups), sample_weight)
         request = Request(self._fitted_model(), self._parameters())
         with self._dataset(rows) as dataset:
             if groups is not None:

@@ -13,10 +13,12 @@ from daskem.engine.fitting import Fit
 from daskem.engine.loop import no_rows_message
 from daskem.engine.passes import Listing
 from daskem.engine.screening import Screen, Screened
+from daskem.estimators.drawing import draw_rows
 from daskem.estimators.independent import IndependentRowsEstimator
 from daskem.estimators.row_results import Classifier, map_screened, outputs_for
 from daskem.estimators.settings import checked_probabilities, integer, one_of, setting
 from daskem.families.family import Family
+from daskem.kernels.draws import outcomes, running_shares
 from daskem.models.mixture import Mixture, MixtureParameters
 from daskem.models.seeding import METHODS
 from daskem.protocols import Missing
@@ -139,8 +141,13 @@ class MixtureEstimator(IndependentRowsEstimator, Classifier):
         Each call goes on with the model's own random numbers, unless it is given a `random_state`.
         """
         rng = self._sampler(n_samples, random_state)
-        labels = rng.choice(len(self.weights_), n_samples, p=self.weights_ / np.sum(self.weights_))
-        return self._fitted_model().family.sample(self._components(), labels, rng), labels
+        shares, sizes = running_shares(np.atleast_2d(self.weights_)), np.array([len(self.weights_)])
+
+        def labels_of(rows: slice, rng: np.random.Generator) -> Array:
+            return outcomes(shares, sizes, np.zeros(rows.stop - rows.start, np.intp), rng)[:, 0]
+
+        shape = n_samples, self._n_features()
+        return draw_rows(self._fitted_model().family, self._components(), shape, labels_of, rng)
 
 
 def _score_part(model: Mixture, params: MixtureParameters, wanted: Sequence[str], part: Screened) -> dict[str, Array]:

@@ -122,7 +122,10 @@ class Classifier:
         The output appears only once it is complete. With `labels_only`, a zarr output is a single array
         unless the input has coordinates.
         """
+        from daskem.engine.schedulers import one_pool  # Dask is slow to import
+
         rows, options = self._open_for_results(X, **options)
         data.check_destination(rows, path, overwrite)
         outputs = self._outputs(proba, labels_only)
-        data.write(rows, self._results(rows, outputs, **options), outputs, path, overwrite=overwrite)
+        with one_pool():
+            data.write(rows, self._results(rows, outputs, **options), outputs, path, overwrite=overwrite)

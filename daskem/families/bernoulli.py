@@ -34,5 +34,5 @@ class Bernoulli(LinearFamily):
         return result
 
     def sample(self, params: Array, labels: Array, rng: np.random.Generator) -> Array:
-        result: Array = (rng.random((len(labels), params.shape[1])) < params[labels]).astype(np.int64)
+        result: Array = (rng.random((len(labels), params.shape[1])) < params.take(labels, axis=0)).astype(np.int64)
         return result

@@ -13,6 +13,7 @@ import numpy as np
 from daskem.blocks import Block, Survey, name_columns
 from daskem.families.discrete import SOFTENING, DiscreteFamily, proportions, support_of
 from daskem.kernels.discrete import CategoricalPlan, CategoricalSums
+from daskem.kernels.draws import outcomes, running_shares
 from daskem.kernels.tiles import DOUBLE_LANES, aligned_zeros, round_up, tile_for
 from daskem.protocols import Footprint
 from daskem.records import Array
@@ -108,12 +109,7 @@ class Categorical(DiscreteFamily):
         return points
 
     def sample(self, params: Array, labels: Array, rng: np.random.Generator) -> Array:
-        values = np.empty((len(labels), len(self._sizes)), np.int64)
-        for k in range(len(params)):
-            rows = np.flatnonzero(labels == k)
-            for j, table in enumerate(self.by_feature(params)):
-                values[rows, j] = rng.choice(table.shape[1], len(rows), p=table[k] / table[k].sum())
-        return values
+        return outcomes(np.hstack([*map(running_shares, self.by_feature(params))]), self._sizes, labels, rng)
 
 
 def _logs(probabilities: Array) -> Array:

@@ -188,17 +188,24 @@ class Gaussian(CompiledFamily):
         return amounts
 
     def sample(self, params: Gaussians, labels: Array, rng: np.random.Generator) -> Array:
-        rows: Array = params.means[labels] + self.noise(params, labels, rng)
+        rows = self.noise(params, labels, rng)
+        rows += params.means.take(labels, axis=0)
         return rows
 
     def noise(self, params: Gaussians, labels: Array, rng: np.random.Generator) -> Array:
         """Draws with each label's covariance and a mean of zero."""
         noise = rng.standard_normal((len(labels), params.means.shape[1]))
         if not isinstance(self.structure, Full):
-            noise /= params.factors[labels]
+            noise /= params.factors.take(labels, axis=0)
             return noise
-        roots = np.linalg.cholesky(params.covariances)
-        for k, root in enumerate(roots):
-            rows = slice(None) if len(roots) == 1 else np.flatnonzero(labels == k)
-            noise[rows] = noise[rows] @ root.T
-        return noise
+        roots = np.linalg.cholesky(params.covariances).mT
+        if len(roots) == 1:
+            result: Array = noise @ roots[0]
+            return result
+        # Each component shapes one run of the draws, and then they are dealt out.
+        ends, shaped = np.cumsum(np.bincount(labels, minlength=len(roots))), np.empty_like(noise)
+        for root, start, end in zip(roots, [0, *ends], ends, strict=False):
+            np.matmul(noise[start:end], root, out=shaped[start:end])
+        places = np.empty(len(labels), np.intp)
+        places[np.argsort(labels.astype(np.min_scalar_type(len(roots))), kind="stable")] = np.arange(len(labels))
+        return shaped.take(places, axis=0, out=noise, mode="clip")

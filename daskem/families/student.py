@@ -117,9 +117,10 @@ class StudentT(CompiledFamily):
 
     def sample(self, params: StudentTs, labels: Array, rng: np.random.Generator) -> Array:
         half = params.dofs[labels, None] / 2
-        noise = self.gaussian.noise(params.shapes, labels, rng) / np.sqrt(rng.gamma(half, 1 / half))
-        result: Array = params.shapes.means[labels] + noise
-        return result
+        rows = self.gaussian.noise(params.shapes, labels, rng)
+        rows *= np.sqrt(half / rng.standard_gamma(half))
+        rows += params.shapes.means.take(labels, axis=0)
+        return rows
 
 
 def _gamma_constant(shape: Array) -> Array:

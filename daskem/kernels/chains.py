@@ -244,13 +244,3 @@ def _best_state(bests: Array, t: int, onward: Array, n_states: int) -> int:
         if value > best:
             state, best = i, value
     return state
-
-
-@kernel
-def walk(cumulative: Array, uniforms: Array, path: Array) -> None:
-    """Go on from `path[0]` by transition rows that have been summed up."""
-    for t in range(1, len(path)):
-        state = 0
-        while state < cumulative.shape[1] - 1 and cumulative[path[t - 1], state] <= uniforms[t]:
-            state += 1
-        path[t] = state

@@ -7,14 +7,13 @@ require("matplotlib", "plot")
 
 from daskem.plot.animation import animate
 from daskem.plot.curves import convergence, selection_curve
-from daskem.plot.files import check_format as check_format
-from daskem.plot.files import save
+from daskem.plot.files import check_format, save
 from daskem.plot.labels import label_map, states
 from daskem.plot.marginals import density, profiles
 from daskem.plot.scatter import ellipses, pairs
 from daskem.plot.style import colors
 
 __all__ = [
-    "animate", "colors", "convergence", "density", "ellipses", "label_map", "pairs", "profiles", "save",
-    "selection_curve", "states",
+    "animate", "check_format", "colors", "convergence", "density", "ellipses", "label_map", "pairs", "profiles",
+    "save", "selection_curve", "states",
 ]  # fmt: skip
