@@ -25,6 +25,7 @@ def _methods(library, model, n_rows, n_features, n_components):
         # hmmlearn samples row by row in Python, so fewer rows tell its rate.
         size = min(n_rows, 5000) if name == "sample" and library.startswith("hmmlearn") else n_rows
         method, argument = getattr(contestant, name), size if name == "sample" else X
+        method(10 if name == "sample" else X[:10])  # compiles
         seconds.append(best_time(lambda m=method, a=argument: m(a), 7, 0.3) * n_rows / size)
     return seconds
 
@@ -77,11 +78,10 @@ def _compared(ours, *theirs):
 def _rows():
     for model, peers, size in _cases():
         methods = [isolated(_methods, library, model, *size) for library in ("daskem", *peers)]
-        # The peer with the fastest iteration does the whole jobs, which take the others minutes.
-        fastest = sorted(peers, key=lambda peer: methods[1 + peers.index(peer)][0])[:1]
-        levels, *jobs = zip(*(isolated(_whole_jobs, each, model, *size) for each in ("daskem", *fastest)), strict=True)
+        first = peers[:1]  # StepMix's default fits take minutes
+        levels, *jobs = zip(*(isolated(_whole_jobs, each, model, *size) for each in ("daskem", *first)), strict=True)
         cells = (_compared(*seconds) for seconds in (*zip(*methods, strict=True), *jobs))
-        peer, gain = (fastest[0].split()[0], f"{levels[0] - levels[1]:+.3f}") if fastest else (None, None)
+        peer, gain = (first[0].split()[0], f"{levels[0] - levels[1]:+.3f}") if first else (None, None)
         yield model, size[0], peer, *cells, gain
 
 

@@ -6,7 +6,7 @@ import pytest
 import zarr
 from sklearn.exceptions import NotFittedError
 
-from daskem import GaussianMixture
+from daskem import GaussianMixture, select
 from tests.oracles import blobs
 from tests.stores import stored
 
@@ -130,3 +130,10 @@ def test_the_input_is_left_as_it_was(tmp_path, algorithm):
     assert contents() == before
     for array, original in (rows, with_cell(np.nan)), (weights, np.arange(200.0)), (means, X[:2]):
         np.testing.assert_array_equal(array, original)
+
+
+def test_a_class_or_a_list_of_paths():
+    with pytest.raises(ValueError, match=r"such as GaussianMixture\(\)"):
+        select(GaussianMixture, np.ones((9, 1)), n_components=[1, 2])
+    with pytest.raises(ValueError, match="a folder or a glob"):
+        GaussianMixture().fit(["a.csv", "b.csv"])

@@ -8,6 +8,7 @@ import sys
 import termios
 import warnings
 from contextlib import suppress
+from io import StringIO
 from pathlib import Path
 
 import numpy as np
@@ -113,6 +114,11 @@ def test_lengths(command):
     command("fit rows.zarr -k 2 --model gaussian-hmm --seed 0 --lengths lengths.txt --max-iter 50")
     expected = daskem.GaussianHMM(2, random_state=0, n_iter=50).fit("rows.zarr", [100, 200])
     assert_same_bits(daskem.load("model.npz"), expected)
+    runs = pd.read_csv(StringIO(command("segments model.npz rows.zarr --lengths lengths.txt")))
+    pd.testing.assert_frame_equal(runs, pd.DataFrame(expected.segments(ROWS, [100, 200])))
+    assert "no steps from 300" in command("plot model.npz rows.zarr --start 300 -o states.svg", fails=True)
+    command("plot model.npz --kind convergence -o history.svg")
+    assert "<svg" in Path("history.svg").read_text()
 
 
 def test_select_and_plot(command):
@@ -156,6 +162,11 @@ def test_demo(command):
         ("fit rows.zarr -k 2 -o rows.zarr/zarr.json", "not a model"),
         ("fit rows.zarr -k 2 --checkpoint m.npz", "it is a model file"),
         ("fit rows.zarr -k 2 --checkpoint model.npz", "a file each"),
+        ("fit rows.zarr -k 2 -o labels.csv", "names the model file"),
+        ("fit rows.zarr -k 2 --scheduler tcp://127.0.0.1:", "ends in a port"),
+        ("segments m.npz rows.zarr", "Only an HMM"),
+        ("plot m.npz -o fit.png", "Give DATA"),
+        ("select rows.zarr -k 1:2 --plot k.docx", ".docx"),
         ("select rows.zarr -k two", "2:12"),
         ("select rows.zarr -k 5:2", "empty"),
         ("predict m.npz rows.zarr -o rows.zarr --overwrite", "is the input"),

@@ -1,6 +1,7 @@
 """The commands."""
 
 import json
+import sys
 from typing import Any
 
 import click
@@ -102,6 +103,23 @@ def predict(
         sequences = shared.sequence_options(model, lengths)
         model.write(rows, output, proba=proba, labels_only=labels_only, overwrite=overwrite, **sequences)
     click.echo(f"Wrote {output}")
+
+
+@daskem_command.command()
+@_model_argument
+@click.argument("data")
+@shared.lengths_option
+@shared.data_options
+def segments(model_file: str, data: str, lengths: str | None, **options: Any) -> None:
+    """Print the runs of one state along an HMM's likeliest path, as CSV."""
+    import numpy as np
+
+    model = daskem.load(model_file)
+    if not hasattr(model, "segments"):
+        raise click.UsageError(f"Only an HMM has segments, and {model_file} is a {type(model).__name__}.")
+    with shared.opened(data, options) as rows, task_bars():
+        runs = model.segments(rows, **shared.sequence_options(model, lengths))
+    np.savetxt(sys.stdout, runs, "%d", ",", header=",".join(runs.dtype.names), comments="")
 
 
 @daskem_command.command()

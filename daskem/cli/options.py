@@ -118,6 +118,8 @@ def scheduler(name: str) -> Any:
     if "://" in name:
         from distributed import Client
 
+        if not name.rpartition(":")[2].isdecimal():
+            raise click.BadParameter("an address ends in a port, as tcp://host:8786 does", param_hint="--scheduler")
         return Client(name)
     if name not in ("threads", "processes"):
         raise click.BadParameter(
@@ -155,6 +157,8 @@ def make_estimator(model_name: str, settings: dict[str, str], **given: Any) -> A
 def model_destination(output: str | None, overwrite: bool, rows: Any, checkpoint: str | None) -> Path:
     """Checked before the fit, which may take hours. A model that -o names is replaced; nothing else is."""
     path = Path(output or "model.npz")
+    if path.suffix.lower() in (".csv", ".tsv", ".parquet", ".zarr", ".npy"):
+        raise click.UsageError(f"-o names the model file, such as model.npz. `daskem predict` writes {path.suffix}.")
     if checkpoint and Path(checkpoint).resolve() == path.resolve():
         raise click.UsageError("The checkpoint and the model need a file each.")
     if output and path.is_file() and not overwrite:

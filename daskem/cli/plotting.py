@@ -1,5 +1,6 @@
 """The command that draws a model."""
 
+from contextlib import nullcontext
 from typing import Any
 
 import click
@@ -13,19 +14,23 @@ _KINDS = "auto", "density", "ellipses", "pairs", "map", "states", "profiles", "c
 
 @click.command()
 @click.argument("model_file", metavar="MODEL")
-@click.argument("data")
+@click.argument("data", required=False)
 @click.option("-o", "--output", required=True, type=click.Path(dir_okay=False), help="A .png, .svg or .pdf file.")
 @click.option("--kind", type=click.Choice(_KINDS), default="auto", help="By default it suits the model and the data.")
 @click.option("--features", help="Names or positions of the features to draw, by commas.")
+@click.option("--start", type=int, default=0, help="The first step to draw of an HMM's series.")
+@click.option("--stop", type=int, help="The step after the last.  [default: 2,000 later]")
 @click.option("--overwrite", is_flag=True, help="Replace an existing output.")
 @shared.lengths_option
 @shared.data_options
 def plot(
     model_file: str,
-    data: str,
+    data: str | None,
     output: str,
     kind: str,
     features: str | None,
+    start: int,
+    stop: int | None,
     overwrite: bool,
     lengths: str | None,
     **options: Any,
@@ -33,11 +38,13 @@ def plot(
     """Draw a saved model over data."""
     pictures = daskem.plot
     pictures.check_format(output)
+    if data is None and kind not in ("profiles", "convergence"):
+        raise click.UsageError("Give DATA, or --kind profiles or convergence, which need none.")
     model = daskem.load(model_file)
     names = list(getattr(model, "feature_names_in_", ()))
     texts = features.split(",") if features else []
     chosen = [int(text) if text.isdecimal() and text not in names else text for text in texts]
-    with shared.opened(data, options) as rows, task_bars():
+    with nullcontext() if data is None else shared.opened(data, options) as rows, task_bars():
         daskem.check_destination(rows, output, overwrite)
         sequences = shared.sequence_options(model, lengths)
         kind = _suitable_kind(model, rows, len(chosen)) if kind == "auto" else kind
@@ -49,7 +56,7 @@ def plot(
             "ellipses": lambda: pictures.ellipses(model, rows, chosen or (0, 1)),
             "pairs": lambda: pictures.pairs(model, rows, chosen or None),
             "map": lambda: pictures.label_map(model, rows),
-            "states": lambda: pictures.states(model, rows, first, **sequences),
+            "states": lambda: pictures.states(model, rows, first, start=start, stop=stop, **sequences),
             "profiles": lambda: pictures.profiles(model),
             "convergence": lambda: pictures.convergence(model),
         }[kind]

@@ -6,18 +6,21 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from tempfile import mkdtemp
+from typing import Any
 
+from daskem.data.opening import open
 from daskem.data.rows import Rows
 
 _ZARR_MARKERS = ("zarr.json", ".zarray", ".zgroup")
 
 
-def check_destination(rows: Rows, path: str | os.PathLike[str], overwrite: bool = False) -> Path:
-    """The absolute path, if results of these rows may be written there."""
+def check_destination(X: Any, path: str | os.PathLike[str], overwrite: bool = False) -> Path:
+    """The absolute path, if results of this data, which may be None, may be written there."""
     if "://" in os.fspath(path):
         raise ValueError(f"{path} is a URL, where an output cannot appear in one step. Give a path.")
     target = Path(path).expanduser().resolve()
-    for source in (Path(source).resolve() for source in rows.sources if "://" not in source):
+    sources = () if X is None else open(X).sources
+    for source in (Path(source).resolve() for source in sources if "://" not in source):
         if target.is_relative_to(source) or source.is_relative_to(target):
             relation = "is" if source == target else "holds" if target in source.parents else "lies inside"
             raise ValueError(f"The output {path} {relation} the input {source}. Choose another path.")

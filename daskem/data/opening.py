@@ -1,5 +1,6 @@
 """`open`: any input as `Rows`."""
 
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
@@ -60,6 +61,11 @@ def open(
         return source if weights is None else source.attach(weights=weights)
     if not (isinstance(source, str) and "://" in source):
         _refuse({"storage_options": storage_options or None}, "anything but a URL")
+    if isinstance(source, list | tuple) and source and isinstance(source[0], str | os.PathLike):
+        raise ValueError(
+            "The data is a list of names or paths. Give one path, or for several tables a folder or a glob "
+            "such as 'part-*.csv'. Only an HMM takes a list, of sequences."
+        )
     if nodata is not None and not isinstance(nodata, Real):
         raise ValueError(f"nodata must be one number, not {nodata!r}.")
     names = [variables] if isinstance(variables, str) else None if variables is None else list(variables)

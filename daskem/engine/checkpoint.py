@@ -46,7 +46,7 @@ class Checkpoint:
         if difference := next(_differences(state["identity"], self.identity, ""), None):
             raise ValueError(f"The checkpoint {self.path} is of another fit: it differs in {difference}. {_WAY_OUT}")
         data.restore(state["sample"], state["position"])
-        logger.info("resuming from %s", self.path)
+        logger.warning("daskem is resuming from %s", self.path)
         return state["seed"], state["runs"]
 
     @staticmethod

@@ -165,9 +165,8 @@ class Estimator(BaseEstimator, ABC):  # type: ignore[misc]
 
     def _report(self, progress: Progress) -> Any:
         if self.verbose and progress.iteration % getattr(self, "verbose_interval", 1) == 0:
-            print(
-                f"Iteration {progress.iteration}: objective {progress.objective:.9g}, {display.passes(progress.n_passes)}"
-            )
+            passes = display.passes(progress.n_passes)
+            print(f"Iteration {progress.iteration}: objective {progress.objective:.9g}, {passes}")
         return self.callback and self.callback(progress)
 
     def _fit_on(self, dataset: Dataset, quietly: bool = False) -> None:

@@ -31,7 +31,7 @@ def printable(text: str) -> str:
 
 def _cell(value: Any) -> str:
     if isinstance(value, float):
-        return f"{value:.5g}" if abs(value) < 1e5 or abs(value) > 1e15 else f"{value:.1f}"
+        return f"{value:.5g}" if abs(value) < 1e3 or abs(value) > 1e15 else f"{value:.1f}"
     return printable(str(value))
 
 

@@ -35,9 +35,9 @@ class Selection:
     best_ : estimator
         The candidate with the lowest criterion, among those without a collapsed component.
     models_ : list of estimators
-        All candidates, in the table's order. Those that could no longer win were stopped as "outranked".
+        All candidates, in the table's order. Those that fell far behind were stopped as "outranked".
     table_ : dict of arrays
-        A row for each candidate. `pandas.DataFrame` takes it as it is.
+        A row for each candidate, with its total log-likelihood. `pandas.DataFrame` takes it as it is.
     criterion : str
         The table's column that decided.
     """
@@ -92,6 +92,8 @@ def select(
     **choices
         The values to try, such as `n_components=range(2, 13)` or `covariance_type=["full", "diag"]`.
     """
+    if not isinstance(estimator, Estimator):
+        raise ValueError(f"estimator must be a daskem estimator, such as GaussianMixture(), not {estimator!r}.")
     if criterion not in CRITERIA:
         raise ValueError(f"criterion must be one of {CRITERIA}, not {criterion!r}.")
     if fixed := {"missing", "algorithm", "random_state", "checkpoint", "callback"} & choices.keys():
@@ -173,7 +175,7 @@ class _Contest:
 
     def _table(self, fits: Sequence[Fit]) -> dict[str, Array]:
         table = {name: _column([settings[name] for settings in self.combinations]) for name in self.combinations[0]}
-        table["log_likelihood"] = np.array([fit.log_likelihood / fit.total_weight for fit in fits])
+        table["log_likelihood"] = np.array([fit.log_likelihood for fit in fits])
         table["n_parameters"] = np.array([fit.model.n_parameters(fit.params) for fit in fits])
         table |= {name: np.array([self._penalised(fit, name) for fit in fits]) for name in ("aic", "bic")}
         if self.criterion == "icl":

@@ -41,6 +41,8 @@ def selection_curve(selection: daskem.Selection, *, ax: Axes | None = None) -> A
         ax.plot(x[members], y[members], marker=marker, color=color, label=name or None)
     if (collapsed := table["collapsed"]).any():
         ax.plot(x[collapsed], y[collapsed], "kx", markersize=11, label="collapsed")
+    if (unfinished := table["stop_reason"] == "outranked").any():
+        ax.plot(x[unfinished], y[unfinished], "w.", markersize=7, markeredgecolor="0.3", label="stopped early")
     best = [selection.best_index_]
     ax.plot(x[best], y[best], "ko", markersize=14, markerfacecolor="none", label="chosen")
     if x.dtype.kind in "iu":

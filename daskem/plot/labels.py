@@ -40,7 +40,7 @@ def label_map(
     step = math.ceil(max(height, width) / max_side)
     labels = model.predict(rows)[(*index, slice(None, None, step), slice(None, None, step))]
     (y_name, y_first, y_last), (x_name, x_first, x_last) = (
-        _edges(labels, axis, name, step) for axis, name in ((0, "row"), (1, "column"))
+        _edges(labels, axis, name, step) for axis, name in enumerate((rows.dims or ("row", "column"))[-2:])
     )
     ax = axes_or_new(ax, (8, 6))
     image = _painted(np.asarray(labels), len(model.weights_))

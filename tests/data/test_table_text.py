@@ -64,6 +64,7 @@ REFUSED = {
     "text": ("a,site\n1,north\n2,south\n", "'site' holds text such as 'north'.*variables="),
     "dates": ("day,a\n2024-01-02,1\n2024-01-03,2\n", "'day'.*--variables"),
     "row numbers": ("id,a\n1,.5\n2,.1\n3,.7\n4,.2\n", "'id' counts the rows"),
+    "years": ("year,n\n1900,13\n1901,14\n1902,8\n1903,10\n", "'year' counts the rows"),
     "row numbers, no header": ("0,.5\n1,.1\n2,.7\n3,.2\n", "'0' counts the rows"),
     "numeric header": ("400,410\n" + "1.5,2.5\n" * 3, r"line 1 \(400 \| 410\).*header=True"),
     "numeric header and index": (",400,410\n" + "8,1.5,2.5\n" * 3, "header=True"),

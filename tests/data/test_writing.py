@@ -164,7 +164,10 @@ def test_destinations_that_are_refused(wrap, scene, tmp_path):
 
 def test_a_copy_keeps_rows_masks_and_weights(tmp_path):
     values = np.arange(12, dtype=np.int16).reshape(4, 3)
-    data.convert(data.open(values), tmp_path / "plain.zarr")
+    data.convert(values, tmp_path / "plain.zarr")
+    assert data.describe(tmp_path / "plain.zarr")["rows"] == 4
+    with pytest.raises(ValueError, match="is the input"):
+        data.check_destination(tmp_path / "plain.zarr", tmp_path / "plain.zarr", overwrite=True)
     assert_array_equal(read_all(data.open(tmp_path / "plain.zarr")).values, values, strict=True)
     rows = data.open(values, nodata=4, mask=[1, 1, 0, 1], weights=[1, 0, 2, 3])
     data.convert(rows, tmp_path / "masked.zarr")

@@ -190,7 +190,6 @@ def _describe(cells: Sequence[str], name: str, position: int, *, has_header: boo
         return Column(None, f"text such as {words[0][:40]!r}", is_index)
     if present and BOOLEANS.issuperset(present):
         return Column(np.dtype(np.bool_), is_index=is_index)
-    counts_rows = (position == 0 and not is_alone and len(present) > 3) and any(
-        present == [str(start + row) for row in range(len(present))] for start in (0, 1)
-    )
+    may_count = position == 0 and not is_alone and len(present) > 3 and present[0].isdecimal()
+    counts_rows = may_count and present == [str(int(present[0]) + row) for row in range(len(present))]
     return Column(np.dtype(np.float64), is_index=is_index, counts_rows=counts_rows)
