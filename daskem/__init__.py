@@ -3,6 +3,7 @@
 Names are imported when first used, so that workers never load scikit-learn and `daskem --help` is quick.
 """
 
+import gc
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -75,7 +76,13 @@ if not TYPE_CHECKING:
             return import_module(f"daskem.{name}")
         if name not in _MODULES:
             raise AttributeError(f"module 'daskem' has no attribute {name!r}")
-        return getattr(import_module(f"daskem.{_MODULES[name]}"), name)
+        was_collecting = gc.isenabled()
+        gc.disable()  # searching the many new objects for garbage would take a fifth of the import's time
+        try:
+            return globals().setdefault(name, getattr(import_module(f"daskem.{_MODULES[name]}"), name))
+        finally:
+            if was_collecting:
+                gc.enable()
 
     def __dir__() -> list[str]:
         return [*__all__, "plot", "testing"]

@@ -1,7 +1,9 @@
 """Sufficient statistics as vectors: any tree of sums can be added, scaled and flattened."""
 
+import math
 from abc import abstractmethod
 from collections.abc import Callable
+from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -22,13 +24,15 @@ class Centred(Record):
 
 
 def _map_sums(function: Callable[..., Any], statistics: Tree, *others: Tree) -> Tree:
+    if isinstance(statistics, np.ndarray):
+        return function(statistics, *others)
     if isinstance(statistics, Centred):
-        aligned = [statistics, *(other.about(statistics.centres) for other in others)]
+        aligned = [statistics, *[other.about(statistics.centres) for other in others]]
         return statistics.replace(
             **{name: function(*[getattr(each, name) for each in aligned]) for name in statistics.sums}
         )
     if isinstance(statistics, BRANCHES):
-        return map_children(lambda *children: _map_sums(function, *children), statistics, *others)
+        return map_children(partial(_map_sums, function), statistics, *others)
     return None if statistics is None else function(statistics, *others)
 
 
@@ -53,7 +57,8 @@ def unflatten(vector: Array, like: Tree) -> Tree:
 
     def next_piece(sums: Any) -> Array:
         nonlocal end
-        start, end = end, end + np.size(sums)
-        return vector[start:end].reshape(np.shape(sums))
+        shape = getattr(sums, "shape", ())
+        start, end = end, end + math.prod(shape)
+        return vector[start:end].reshape(shape)
 
     return _map_sums(next_piece, like)

@@ -280,3 +280,9 @@ def test_hmmlearn_settings_that_touch_only_the_start():
     )
     np.testing.assert_allclose(widened.covars_, plain.covars_ + 0.5 * np.eye(2))
     assert (widened.n_features, widened.monitor_.n_iter) == (2, 0)
+
+
+@pytest.mark.parametrize("kind", [daskem.CategoricalHMM, daskem.PoissonHMM, daskem.BernoulliHMM])
+def test_more_states_than_distinct_values(kind):
+    X = np.random.default_rng(0).integers(2, size=(400, 1))
+    assert kind(7, random_state=0, tol=1e-3).fit(X).score(X) >= kind(1).fit(X).score(X)

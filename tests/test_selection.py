@@ -42,7 +42,12 @@ def test_the_table_describes_the_models():
     assert list(table.n_parameters) == [29, 19, 17, 44, 24, 26]
     for row, model in zip(table.itertuples(), found.models_, strict=True):
         assert (row.n_components, row.covariance_type) == (model.n_components, model.covariance_type)
-        expected = model.score(X) * len(X), model.aic(X), model.bic(X), model.bic(X) + 2 * entr(model.predict_proba(X)).sum()
+        expected = (
+            model.score(X) * len(X),
+            model.aic(X),
+            model.bic(X),
+            model.bic(X) + 2 * entr(model.predict_proba(X)).sum(),
+        )
         assert_allclose([row.log_likelihood, row.aic, row.bic, row.icl], expected, rtol=1e-10)
     assert (found.best_.n_components, found.best_.covariance_type) == (3, "full")
     assert "Lowest icl" in repr(found)

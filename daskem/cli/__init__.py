@@ -1,5 +1,7 @@
 """The `daskem` command. It calls only public names, and imports them only once a command runs."""
 
+import atexit
+import gc
 import os
 import signal
 import sys
@@ -22,6 +24,7 @@ def _show_warning(message: Warning | str, *unused: Any, **also_unused: Any) -> N
 
 def main() -> None:
     """Run the command line. A user's mistake gives one line and a non-zero status."""
+    atexit.register(gc.freeze)  # or Python would spend a third of a second on garbage as it exits
     warnings.showwarning = _show_warning
     # A job that is pre-empted then clears away its drafts and worker processes.
     signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))

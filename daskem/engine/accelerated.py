@@ -9,6 +9,7 @@ model's own M-step, so constraints, priors and frozen parameters hold without fu
 import math
 
 import numpy as np
+from scipy.linalg.blas import dtrsv
 
 from daskem.engine.loop import Rule, Run, Scored
 from daskem.protocols import InvalidParameters
@@ -111,8 +112,8 @@ class Accelerated(Rule):
             gain = max(gain, promised)
             remaining = self.estimate_remaining(run, scored, gain)
         if is_extrapolated or target is not statistics:
-            for length in reach * np.array([1, 0.5, 0.25, 0.1]):
-                trial = point.position + length * step
+            for length in 1, 0.5, 0.25, 0.1:
+                trial = point.position + reach * length * step
                 if (candidate := self._parameters(params, trial, frame)) is not None:
                     memory = Memory(frame, trial, point, secants, False, 0, reach, gain)
                     return Run(candidate, scored, remaining=remaining, memory=memory)
@@ -164,13 +165,12 @@ def _lbfgs_step(point: Point, secants: tuple[Secant, ...]) -> Array:
     assert point.gradient is not None
     if not secants:
         return point.residual
-    steps, residuals, gradients = (
-        np.array(each) for each in zip(*(s.as_dict().values() for s in secants), strict=True)
-    )
-    curvatures = np.triu(steps @ gradients.T)
-    first = np.linalg.solve(curvatures, steps @ point.gradient)
+    stacked = np.array([(secant.step, secant.residual, secant.gradient) for secant in secants])
+    steps, residuals, gradients = stacked[:, 0], stacked[:, 1], stacked[:, 2]
+    curvatures = (gradients @ steps.T).T  # in the order that BLAS takes, which reads only the upper triangle
+    first = dtrsv(curvatures, steps @ point.gradient)
     step = point.residual - first @ residuals
-    second = np.linalg.solve(curvatures.T, curvatures.diagonal() * first - gradients @ step)
+    second = dtrsv(curvatures, curvatures.diagonal() * first - gradients @ step, trans=True)
     result: Array = step + second @ steps
     return result
 

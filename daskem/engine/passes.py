@@ -142,8 +142,8 @@ class PartPasses(Passes):
 
     def splits_sequences(self, footprint: Footprint) -> bool:
         assert self.screen.sequence_starts is not None
-        first_rows = np.array([place.first_row for place, _ in self.parts])
-        return not np.isin(first_rows, self.screen.sequence_starts).all()
+        first_rows = [place.first_row or 0 for place, _ in self.parts[1:]]
+        return bool(first_rows) and not np.isin(first_rows, self.screen.sequence_starts).all()
 
     def run(self, job: Job[Result]) -> Result:
         self.n_reads += 1

@@ -4,6 +4,7 @@ import logging
 import multiprocessing
 import os
 import signal
+import sys
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
@@ -27,13 +28,16 @@ Compute: TypeAlias = Callable[[dict[Any, Any], Any], Any]
 @contextmanager
 def scheduler() -> Iterator[Compute]:
     """An active `distributed.Client`, else Dask's configured scheduler, else threads."""
-    if dask.config.get("scheduler", None) == "dask.distributed":
+    chosen = dask.config.get("scheduler", None)
+    if chosen == "dask.distributed":
         from distributed import get_client
 
         # A worker that was started after its client inherits this setting, but has no client until it asks.
         with suppress(ValueError):
             get_client()
-    get = dask.base.get_scheduler() or dask.threaded.get
+    # Asking Dask would import distributed, though there can be no client until somebody has.
+    is_local = chosen in (None, "threads") and "distributed" not in sys.modules
+    get = dask.threaded.get if is_local else dask.base.get_scheduler() or dask.threaded.get
     if get is dask.multiprocessing.get:
         with _process_pool() as pool:
             # Dask would otherwise hand six tasks at a time to one process.

@@ -7,7 +7,7 @@ import sys
 import traceback
 import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
@@ -122,6 +122,10 @@ class Estimator(BaseEstimator, ABC):  # type: ignore[misc]
     def _parameters(self) -> Tree:
         """The parameters, from those attributes."""
 
+    def _parameter_names(self) -> Iterable[str]:
+        """The attributes that make a model, whether a fit or the user has set them."""
+        return ["n_features_in_"]
+
     def _fitted_model(self) -> Any:
         """The model with the settings that it took from the data."""
         return self._model(self._n_features())
@@ -199,10 +203,8 @@ class Estimator(BaseEstimator, ABC):  # type: ignore[misc]
         return tuple(self.feature_names_in_) if hasattr(self, "feature_names_in_") else None
 
     def _require_fit(self) -> None:
-        try:
-            self._parameters()
-        except AttributeError:
-            raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call `fit` first.") from None
+        if not all(hasattr(self, name) for name in self._parameter_names()):
+            raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call `fit` first.")
 
     def _n_features(self) -> int:
         """Of the fitted model."""

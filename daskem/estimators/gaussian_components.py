@@ -1,6 +1,6 @@
 """The attributes that Gaussian, variational and Student-t mixtures have in common."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
@@ -97,9 +97,12 @@ class EllipticalMixture(MixtureEstimator):
         )
         return Gaussians(means, covariances, factors)
 
+    def _parameter_names(self) -> Iterable[str]:
+        return "weights_", "means_", "covariances_", "precisions_cholesky_"
+
     def _n_features(self) -> int:
-        # As with scikit-learn, a model can be made by setting its attributes.
-        return int(np.shape(self.means_)[1]) if hasattr(self, "precisions_cholesky_") else super()._n_features()
+        self._require_fit()
+        return int(np.shape(self.means_)[1])
 
     def _check_state(self) -> None:
         super()._check_state()

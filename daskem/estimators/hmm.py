@@ -1,7 +1,7 @@
 """What all HMM estimators share."""
 
 from abc import abstractmethod
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from functools import partial
@@ -14,6 +14,7 @@ from daskem.data import Output, Rows
 from daskem.engine.dataset import Dataset
 from daskem.engine.fitting import Fit, Problem
 from daskem.engine.loop import no_rows_message
+from daskem.engine.screening import Screen
 from daskem.estimators import decoding
 from daskem.estimators.base import Estimator, given_start, information
 from daskem.estimators.drawing import draw_rows
@@ -36,6 +37,7 @@ from daskem.protocols import Missing
 from daskem.records import Array, Tree
 
 _LETTERS = Allowed(lambda value: isinstance(value, str) and set(value) <= set("stmcle"), "letters of 'stmcle'") | NONE
+_CHAIN_ATTRIBUTES = {"s": "startprob_", "t": "transmat_"}
 _DECODERS = "viterbi", "map"
 
 
@@ -112,11 +114,14 @@ class HMMEstimator(Estimator, Classifier):
         return self.params is None or letter in self.params
 
     def _chain(self, letter: str) -> Array:
-        name, n_axes = {"s": ("startprob_", 1), "t": ("transmat_", 2)}[letter]
+        name, n_axes = _CHAIN_ATTRIBUTES[letter], 1 if letter == "s" else 2
         return checked_probabilities(getattr(self, name), name, (self.n_components,) * n_axes)
 
     def _parameters(self) -> HMMParameters:
         return HMMParameters(self._chain("s"), self._chain("t"), self._emissions())
+
+    def _parameter_names(self) -> Iterable[str]:
+        return (_CHAIN_ATTRIBUTES | self._emission_attributes).values()
 
     def _check_state(self) -> None:
         self._parameters()
@@ -134,8 +139,10 @@ class HMMEstimator(Estimator, Classifier):
         priors = self._prior_counts("startprob_prior", 1), self._prior_counts("transmat_prior", 2)
         return HMM(self._family(n_features), self.n_components, frozen, {}, *priors, floor_for(self.algorithm))
 
-    def _prior_counts(self, name: str, n_axes: int) -> Array:
-        concentrations, shape = np.asarray(getattr(self, name), float), (self.n_components,) * n_axes
+    def _prior_counts(self, name: str, n_axes: int) -> Array | float:
+        if isinstance(given := getattr(self, name), float) and given == 1:
+            return 0.0
+        concentrations, shape = np.asarray(given, float), (self.n_components,) * n_axes
         fits = concentrations.shape in ((), shape[:1], shape)
         if not (fits and 1 <= concentrations.min() <= concentrations.max() < np.inf):
             raise ValueError(f"{name} must be finite and at least 1: a number, or an array of the shape {shape}.")
@@ -143,10 +150,9 @@ class HMMEstimator(Estimator, Classifier):
 
     def _kept(self) -> dict[str, Array]:
         """The attributes that the start takes as they are, by their letters."""
-        names = {"s": "startprob_", "t": "transmat_"} | self._emission_attributes
         return {
             letter: np.asarray(getattr(self, name))
-            for letter, name in names.items()
+            for letter, name in (_CHAIN_ATTRIBUTES | self._emission_attributes).items()
             if self.init_params is not None and letter not in self.init_params and hasattr(self, name)
         }
 
@@ -208,7 +214,8 @@ class HMMEstimator(Estimator, Classifier):
 
     def _decoder(self, X: Any, lengths: Any) -> AbstractContextManager[decoding.Decoder]:
         rows, options = self._open_for_results(X, lengths)
-        return decoding.decoder(self._fitted_model(), self._parameters(), rows, self._screen(rows), **options)
+        screen = Screen(self.missing, rows.feature_names)
+        return decoding.decoder(self._fitted_model(), self._parameters(), rows, screen, **options)
 
     def _results(self, rows: Rows, outputs: Mapping[str, Output], lengths: Any = None) -> dict[str, Any]:  # type: ignore[override]
         with self._decoder(rows, lengths) as decoder:

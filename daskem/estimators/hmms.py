@@ -202,7 +202,7 @@ class CategoricalHMM(HMMEstimator):
         )
 
     def _fitted_model(self) -> HMM:
-        return replace(self._model(1), family=Categorical(self.missing, self._emissions().shape[1:]))
+        return replace(self._model(1), family=Categorical(self.missing, np.shape(self.emissionprob_)[1:]))
 
     def _emission_width(self) -> int:
         return 1

@@ -72,7 +72,7 @@ def checked_array(value: Any, name: str, shape: tuple[int, ...]) -> Array:
 def checked_probabilities(value: Any, name: str, shape: tuple[int, ...]) -> Array:
     """The same for distributions along the last axis."""
     array = checked_array(value, name, shape)
-    if array.min() < 0 or not np.allclose(array.sum(axis=-1), 1, rtol=0, atol=1e-5):
+    if array.min() < 0 or abs(array.sum(axis=-1) - 1).max() > 1e-5:
         raise ValueError(f"{name} must not be negative, and must sum to 1 along its last axis.")
     return array
 

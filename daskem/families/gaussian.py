@@ -165,10 +165,8 @@ class Gaussian(CompiledFamily):
         if params.n_floored is None or self.floors is None or self.floors.too_few_rows:
             return super().collapsed(params, n_components)
         # Directions in which the data itself has no spread are no component's fault.
-        flat = int(self.floors.constant.sum() + self.floors.dependent.sum())
-        return np.broadcast_to(
-            params.n_floored > flat * params.covariances.shape[1] // len(self.floors.constant), n_components
-        )
+        flat = np.count_nonzero(self.floors.constant | self.floors.dependent)
+        return np.full(n_components, params.n_floored > flat * params.covariances.shape[1] // len(self.floors.constant))
 
     def optimism(self, params: Gaussians, counts: Array) -> Array:
         if isinstance(self.structure, Tied):

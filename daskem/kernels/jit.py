@@ -11,7 +11,7 @@ from typing import Any, Generic, ParamSpec, TypeVar, cast
 
 import numpy as np
 from numba import config, extending, njit
-from numba.core import codegen, event
+from numba.core import caching, codegen, event
 
 Arguments = ParamSpec("Arguments")
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -28,6 +28,14 @@ _SOURCE_DIGEST = zlib.crc32(b"".join(path.read_bytes() for path in sorted(Path(_
 intrinsic: Callable[[Callable[..., Any]], Callable[..., Any]] = extending.intrinsic
 
 
+class _QuickCache(caching.FunctionCache):  # type: ignore[misc]
+    """Loads machine code without first importing all that numba can compile, which takes a third of a second."""
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        with self._guard_against_spurious_io_errors():
+            return self._load_overload(signature, context)
+
+
 def kernel(function: Function) -> Function:
     """A kernel that Python calls. It releases the GIL, and is cached on disk.
 
@@ -42,7 +50,7 @@ def kernel(function: Function) -> Function:
         twin.__qualname__ = f"{function.__qualname__}_{digest:08x}"
         compiled = njit(twin, no_cfunc_wrapper=True, **_OPTIONS)
         with contextlib.suppress(RuntimeError):  # nowhere to write: compile in every process
-            compiled.enable_caching()
+            compiled._cache = _QuickCache(twin)
         return compiled
 
     @functools.wraps(function)
@@ -55,7 +63,7 @@ def kernel(function: Function) -> Function:
 def _kind(value: Any) -> Any:
     if isinstance(value, np.ndarray):
         return value.dtype, value.flags.c_contiguous, value.flags.f_contiguous, value.flags.writeable
-    nested = (_kind(each) for each in value if isinstance(each, tuple))
+    nested = [_kind(each) for each in value if isinstance(each, tuple)]
     return type(value), getattr(value[0], "dtype", None), *nested
 
 

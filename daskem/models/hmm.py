@@ -106,7 +106,9 @@ class HMM(SequenceModel):
 
     def log_prior(self, params: HMMParameters) -> float:
         pairs = (self.prior_starts, params.startprob), (self.prior_transitions, params.transmat)
-        on_chain = sum(xlogy(counts * (values > 0), values).sum() for counts, values in pairs if np.any(counts))
+        on_chain = sum(
+            xlogy(counts * (values > 0), values).sum() for counts, values in pairs if np.count_nonzero(counts)
+        )
         return float(on_chain + self.family.log_prior(params.emissions))
 
     def natural_parameters(self, params: HMMParameters, like: HMMStatistics) -> HMMStatistics | None:

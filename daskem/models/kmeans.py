@@ -60,6 +60,14 @@ class Grouping(NamedTuple):
     """(groups, features): sums of squares."""
 
 
+def _has_gained(before: float, after: float, n_features: int) -> bool:
+    """With many features most of the distance is noise, which no centre can take away.
+
+    Where centres coincide on rows, no distance is left and the closeness is positive.
+    """
+    return before < 0 and after - before > 4e-3 / n_features * abs(after)
+
+
 def k_means(points: Array, weights: Array, centres: Array, max_iter: int) -> Grouping:
     previous, n_features = -np.inf, points.shape[1]
     for _ in range(max_iter):
@@ -67,8 +75,7 @@ def k_means(points: Array, weights: Array, centres: Array, max_iter: int) -> Gro
         sums = MomentSums(np.zeros(len(centres)), np.zeros(plan.centres.shape), np.zeros(plan.centres.shape))
         closeness = sweeps.e_step(plan, sums, points, weights)
         centres = centres + sums.first[:, :n_features] / np.maximum(sums.counts, 1e-300)[:, None]
-        # With many features most of the distance is noise, which no centre can take away.
-        if closeness - previous <= 4e-3 / n_features * -closeness:
+        if not _has_gained(previous, closeness, n_features):
             break
         previous = closeness
     return Grouping(closeness, centres, sums.counts, sums.second[:, :n_features])
@@ -84,7 +91,7 @@ def relocated(points: Array, weights: Array, best: Grouping, rng: np.random.Gene
         twins = best.centres[widest] + 0.1 * spreads * rng.standard_normal(spreads.shape)
         grown = k_means(points, weights, np.vstack([best.centres, twins]), 8)
         trial = k_means(points, weights, _merged_centres(grown, n_groups), 12)
-        if trial.closeness - best.closeness <= 4e-3 / points.shape[1] * -best.closeness:
+        if not _has_gained(best.closeness, trial.closeness, points.shape[1]):
             n_moved //= 2
         if trial.closeness > best.closeness:
             best = trial

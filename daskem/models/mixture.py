@@ -78,7 +78,9 @@ class Mixture(Model):
         return MixtureParameters.of(counts / counts.sum(), components)
 
     def log_prior(self, params: MixtureParameters) -> float:
-        on_weights = float(xlogy(self.prior_counts, params.weights).sum()) if np.any(self.prior_counts) else 0.0
+        on_weights = (
+            float(xlogy(self.prior_counts, params.weights).sum()) if np.count_nonzero(self.prior_counts) else 0.0
+        )
         return on_weights + self.family.log_prior(params.components)
 
     def natural_parameters(self, params: MixtureParameters, like: MixtureStatistics) -> MixtureStatistics | None:
