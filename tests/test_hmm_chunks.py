@@ -175,3 +175,28 @@ def test_one_long_left_to_right_sequence_with_default_emissions():
     assert model.fit(X).converged_
     assert (model.predict(X) != states).sum() < 10
     np.testing.assert_allclose(1 / model.transmat_.diagonal(1), [150_000, 50_000], rtol=0.5)
+
+
+@pytest.mark.parametrize("segment_rows", [1, 2, 5, 150])
+@pytest.mark.parametrize(
+    "transmat",
+    [[[0.6, 0.4], [0.3, 0.7]], [[0.999, 0.001], [0, 1]], np.eye(2), [[1, 1e-200], [1e-200, 1]]],
+    ids=["mixing", "left to right", "frozen", "sticky"],
+)
+def test_the_segments_of_a_block_change_nothing(transmat, segment_rows):
+    X = np.random.default_rng(0).normal(size=(400, 1))
+    X[9], X[149], X[300] = -900, 2000, -1500  # each makes the other state's probability underflow
+    model = daskem.GaussianHMM(2)
+    model.startprob_, model.transmat_, model.means_, model.covars_ = [0.5, 0.5], transmat, [[0], [1]], [[1], [1]]
+    block = daskem.Block(X, breaks=np.r_[1, np.zeros(399)].astype(np.uint8))
+
+    def inferred(n_rows):
+        inference = model._fitted_model().inference(model._parameters())
+        inference.segment_rows = n_rows
+        segments = list(inference.smoothed(block, None))
+        score = sum(each.log_likelihood for each in inference.smoothed(block, None, smooth=False))
+        posteriors, counts = np.vstack([each.posteriors for each in segments]), sum(each.counts for each in segments)
+        return score, posteriors, counts, *inference.best_path(block, None)
+
+    for in_segments, at_once in zip(inferred(segment_rows), inferred(400), strict=True):
+        np.testing.assert_allclose(in_segments, at_once, rtol=1e-9, atol=1e-9)

@@ -14,7 +14,7 @@ from daskem.kernels.jit import inlined, inner, kernel
 from daskem.kernels.tiles import DOUBLE_LANES, Array, aligned_zeros, round_up
 from daskem.kernels.vectors import Vector, if_above, item, lanes, lanes_above, load, splat, store, total
 
-_SAFE = 1e-100
+SAFE = 1e-100
 """While every state is predicted above this, what underflows elsewhere cannot matter."""
 
 
@@ -90,7 +90,7 @@ def _log_step(rows: Array, t: int, steps: Steps, kind: int, work: Array, best_on
     for j in range(0, rows.shape[1], lanes(rows)):
         if not best_only:
             predicted = _times(work, 1, steps.probabilities, kind, j)
-            if not lanes_above(_SAFE, predicted):
+            if not lanes_above(SAFE, predicted):
                 store(work, (0, j), log(predicted))
                 continue
         best, mass = _best(rows, t, steps.logs, kind, j), splat(rows, 0.0)
@@ -140,12 +140,12 @@ def forward(chain: Chain, breaks: Array, emissions: Array, alphas: Array, masses
         kind, scale, summed = breaks[t], 1.0 / mass, splat(alphas, 0.0)
         for j in range(0, alphas.shape[1], lanes(alphas)):
             predicted = _times(alphas, t, chain.forward.probabilities, kind, j)
-            unsafe |= lanes_above(_SAFE * mass, predicted) if kind == 0 else 0
+            unsafe |= lanes_above(SAFE * mass, predicted) if kind == 0 else 0
             alpha = predicted * load(emissions, (t, j)) * scale
             store(alphas, (t + 1, j), alpha)
             summed += alpha
         masses[t] = mass = total(summed)
-        if unsafe or not mass > _SAFE:
+        if unsafe or not mass > SAFE:
             return False
     return True
 

@@ -77,7 +77,7 @@ class HMM(SequenceModel):
         return self.inference(params).transfer(block, self.best_only)
 
     def connect(self, params: HMMParameters, summaries: Sequence[Array]) -> list[Context]:
-        return connect(summaries, None, self.best_only)
+        return connect(summaries, self.best_only)
 
     def e_step(
         self, params: HMMParameters, block: Block, context: Context | None = None

@@ -1,8 +1,8 @@
 """Exact inference along sequences that are cut into blocks.
 
 A block's effect on the forward and backward vectors is one K×K *transfer* matrix. From all transfers follows
-each block's `Context`, and with that the block needs nothing else. The same goes for the segments into
-which a block is cut, so that no array grows with the block. Viterbi is all this in max-plus algebra.
+each block's `Context`, and with that the block needs nothing else. A block is worked in segments, so that no
+array grows with it. Each hands its forward vector to the next. Viterbi is all this in max-plus algebra.
 """
 
 from collections.abc import Iterator, Sequence
@@ -15,6 +15,7 @@ from daskem.families.family import Family
 from daskem.kernels import chains
 from daskem.kernels.chains import Chain
 from daskem.kernels.tiles import aligned_zeros
+from daskem.models.mixture import log_or_minus_infinity
 from daskem.records import Array, Tree
 
 _FIRST_STRETCH = 64
@@ -35,26 +36,31 @@ class Smoothed(NamedTuple):
     counts: Array
     """(3, states, states): how often each entry of the three matrices is expected to be used."""
     log_likelihood: float
+    onward: Array
+    """The forward vector of the last row, in logs."""
 
 
-def connect(transfers: Sequence[Array], ends: Context | None, best_only: bool) -> list[Context]:
+def connect(transfers: Sequence[Array], best_only: bool) -> list[Context]:
     """With `best_only`, each context pins the states at its block's ends, so that ties cannot break the path."""
-    n_states = len(transfers[0])
-    before, after = ends or (np.zeros(n_states), np.zeros(n_states))
-    total = np.maximum.reduce if best_only else np.logaddexp.reduce
-    befores = [before]
+    after = np.zeros(len(transfers[0]))
+    befores = [after]
     for transfer in transfers:
-        befores.append(_levelled(total(befores[-1][:, None] + transfer, axis=0)))
+        befores.append(_product(transfer.T, befores[-1], best_only))
     contexts = []
     if best_only:
         after = _pinned(befores[-1] + after)
     for transfer, before in zip(transfers[::-1], befores[-2::-1], strict=True):
-        earlier = _levelled(total(transfer + after, axis=1))
+        earlier = _product(transfer, after, best_only)
         if best_only:
             before = earlier = _pinned(before + earlier)
         contexts.append(Context(before, after))
         after = earlier
     return contexts[::-1]
+
+
+def _product(matrix: Array, vector: Array, best_only: bool) -> Array:
+    """In logs, and up to a constant."""
+    return _levelled((np.maximum if best_only else np.logaddexp).reduce(matrix + vector, axis=1))
 
 
 def _levelled(logs: Array) -> Array:
@@ -67,7 +73,11 @@ def _breaks(rows: Block) -> Array:
 
 
 def _pinned(logs: Array) -> Array:
-    return np.where(np.arange(len(logs)) == logs.argmax(), 0, -np.inf)
+    return _pinned_to(int(logs.argmax()), len(logs))
+
+
+def _pinned_to(state: int, n_states: int) -> Array:
+    return np.where(np.arange(n_states) == state, 0, -np.inf)
 
 
 class Inference:
@@ -80,6 +90,7 @@ class Inference:
         self.chain = Chain.of(self.matrices)
         self.width = self.chain.work.shape[1]
         self.segment_rows = max(2**17 // self.width, 256 * self.n_states)
+        self._no_context = Context(np.zeros(self.n_states), np.zeros(self.n_states))
 
     def _widened(self, values: Array, rows: Block, in_gaps: float, in_padding: float) -> Array:
         """Results for the observed rows as results for all, in whole vectors."""
@@ -127,14 +138,19 @@ class Inference:
         result: Array = _levelled(levels)[:, None] + shapes
         return result
 
-    def _segments(self, block: Block, context: Context | None, best_only: bool) -> Iterator[tuple[Block, Context]]:
-        n_segments = -(-len(block) // self.segment_rows)
-        segments = [block[len(block) * n // n_segments : len(block) * (n + 1) // n_segments] for n in range(n_segments)]
-        if n_segments > 1:
-            contexts = connect([self.transfer(rows, best_only) for rows in segments], context, best_only)
-        else:
-            contexts = [context or Context(np.zeros(self.n_states), np.zeros(self.n_states))] * n_segments
-        return zip(segments, contexts, strict=True)
+    def _segments(self, block: Block) -> list[Block]:
+        n = -(-len(block) // self.segment_rows)
+        return [block] if n == 1 else [block[len(block) * i // n : len(block) * (i + 1) // n] for i in range(n)]
+
+    def _backward_vectors(self, segments: Sequence[Block], last: Array, best_only: bool) -> list[Array]:
+        """Those of the segments' last rows. Where the chain forgets, the next few rows settle each."""
+        afters = [last]
+        for rows in segments[:0:-1]:
+            levels, shapes, forgotten_by = self._multiplied(rows, 0, best_only, to_the_end=False)
+            afters.append(
+                _levelled(levels) if forgotten_by else _product(levels[:, None] + shapes, afters[-1], best_only)
+            )
+        return afters[::-1]
 
     def _log_vectors(self, rows: Block, context: Context) -> Array:
         """Room for a vector a row, after the incoming one. The outgoing one goes where the kernels expect it."""
@@ -143,7 +159,7 @@ class Inference:
         vectors[0, : self.n_states], self.chain.work[0, : self.n_states] = context
         return vectors
 
-    def _scaled(self, rows: Block, context: Context, smooth: bool) -> Smoothed | None:
+    def _scaled(self, rows: Block, context: Context, smooth: bool, goes_on: bool) -> Smoothed | None:
         """None where underflow could change the result."""
         observed = rows.without_gaps()
         scored = self.family.score(self.emissions, np.zeros(self.n_states), observed, ["probabilities", "scores"])
@@ -151,17 +167,21 @@ class Inference:
         alphas, masses, beta = self._log_vectors(rows, context), np.empty(len(rows)), self.chain.work[0]
         np.exp(alphas[0], out=alphas[0])
         np.exp(beta, out=beta)
-        alphas[0] /= alphas[0].sum()
+        alphas[0] /= alphas[0].sum() or 1  # nothing is left after an impossible row
         if not chains.forward(self.chain, _breaks(rows), emissions, alphas, masses):
+            return None
+        last = alphas[-1, : self.n_states] / masses[-1]
+        if goes_on and not (last @ self.matrices[0]).min() > chains.SAFE:
             return None
         log_likelihood = rows.weights @ np.log(masses) + observed.weights @ scored["scores"]
         flows = aligned_zeros(self.chain.forward.logs.shape, float)
         if smooth:
-            if not (overlap := alphas[-1] @ beta / masses[-1]) > 1e-100:
+            if not (overlap := alphas[-1] @ beta / masses[-1]) > chains.SAFE:
                 return None
             beta /= overlap
             chains.backward(self.chain, _breaks(rows), rows.weights, emissions, alphas, masses, flows)
-        return Smoothed(rows, alphas[1:, : self.n_states], flows[:, :, : self.n_states] * self.matrices, log_likelihood)
+        counts = flows[:, :, : self.n_states] * self.matrices
+        return Smoothed(rows, alphas[1:, : self.n_states], counts, log_likelihood, log_or_minus_infinity(last))
 
     def _in_logs(self, rows: Block, context: Context, smooth: bool) -> Smoothed:
         densities, alphas, scores = (
@@ -171,22 +191,30 @@ class Inference:
         )
         beta, counts = self.chain.work[0].copy(), aligned_zeros(self.chain.forward.logs.shape, float)
         chains.log_forward(self.chain, _breaks(rows), densities, alphas, scores)
+        onward = alphas[-1, : self.n_states].copy()
         if smooth:
             self.chain.work[0] = beta
             chains.log_backward(self.chain, _breaks(rows), rows.weights, densities, alphas, counts)
-        return Smoothed(rows, alphas[1:, : self.n_states], counts[:, :, : self.n_states], float(rows.weights @ scores))
+        posteriors = alphas[1:, : self.n_states]
+        return Smoothed(rows, posteriors, counts[:, :, : self.n_states], float(rows.weights @ scores), onward)
 
     def smoothed(self, block: Block, context: Context | None, smooth: bool = True) -> Iterator[Smoothed]:
         """Segment by segment. Without `smooth`, only the log-likelihoods mean anything."""
-        for rows, ends in self._segments(block, context, best_only=False):
-            yield self._scaled(rows, ends, smooth) or self._in_logs(rows, ends, smooth)
+        segments, (before, last) = self._segments(block), context or self._no_context
+        afters = self._backward_vectors(segments, last, False) if smooth else [last] * len(segments)
+        for rows, after in zip(segments, afters, strict=False):
+            ends = Context(before, after)
+            result = self._scaled(rows, ends, smooth, rows is not segments[-1]) or self._in_logs(rows, ends, smooth)
+            before = result.onward
+            yield result
 
     def best_path(self, block: Block, context: Context | None) -> tuple[Array, float]:
+        segments, (before, last) = self._segments(block), context or self._no_context
         path, start, log_probability = np.empty(len(block), np.intp), 0, 0.0
-        for rows, ends in self._segments(block, context, best_only=True):
+        for rows, after in zip(segments, self._backward_vectors(segments, last, True), strict=False):
             densities = self._densities(rows)
-            log_probability += chains.viterbi(
-                self.chain, _breaks(rows), densities, self._log_vectors(rows, ends), path[start:]
-            )
+            bests = self._log_vectors(rows, Context(before, after))
+            log_probability += chains.viterbi(self.chain, _breaks(rows), densities, bests, path[start:])
             start += len(rows)
+            before = _pinned_to(path[start - 1], self.n_states)
         return path, log_probability
