@@ -124,6 +124,7 @@ def traffic(client, n_components, n_features, n_tasks):
     """Seconds a pass, the most copies of a pass's parameters that a worker fetched, and the most sums held."""
     block, means, _ = clusters(2 * n_components, n_features, n_components)
     client.register_plugin(HeldSums())
+    client.run(lambda dask_worker: dask_worker.transfer_incoming_log.clear())  # of earlier fits
     ends = []
     model = plain_em(means, 1, callback=lambda progress: ends.append(time.perf_counter()))
     model.set_params(reg_covar=1.0).fit(virtual_array(block, n_tasks, batched=False))

@@ -340,7 +340,11 @@ def test_a_model_too_large_for_memory_is_refused_before_any_read():
 
 
 def test_parameters_travel_once_and_sums_do_not_pile_up(client):
-    _, n_copies, most_held = trials.traffic(client, 4, 4, 400)
+    client.amm.stop()  # on its timer it may drop an idle worker's copy, which a stolen task would then fetch again
+    try:
+        _, n_copies, most_held = trials.traffic(client, 4, 4, 400)
+    finally:
+        client.amm.start()
     assert n_copies == 1
     assert 1 < most_held < 100
 

@@ -185,7 +185,7 @@ def test_one_long_left_to_right_sequence_with_default_emissions():
 )
 def test_the_segments_of_a_block_change_nothing(transmat, segment_rows):
     X = np.random.default_rng(0).normal(size=(400, 1))
-    X[9], X[149], X[300] = -900, 2000, -1500  # each makes the other state's probability underflow
+    X[9], X[149], X[300] = -900, 2000, -500  # a state's probability underflows, and it wins after all
     model = daskem.GaussianHMM(2)
     model.startprob_, model.transmat_, model.means_, model.covars_ = [0.5, 0.5], transmat, [[0], [1]], [[1], [1]]
     block = daskem.Block(X, breaks=np.r_[1, np.zeros(399)].astype(np.uint8))
