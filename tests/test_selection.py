@@ -24,6 +24,12 @@ def test_eleven_candidates_take_at_most_ten_reads(tmp_path, n_rows):
     assert found.best_.n_passes_ == n_reads <= 10
 
 
+def test_a_close_candidate_on_a_plateau_is_not_given_up():
+    skewed, sizes = np.random.default_rng(20).lognormal(0, 0.5, size=(3000, 2)), range(4, 9)
+    alone = [GaussianMixture(size, random_state=0).fit(skewed).bic(skewed) for size in sizes]
+    assert select(TEMPLATE, skewed, n_components=sizes).best_index_ == np.argmin(alone)
+
+
 @pytest.mark.parametrize("criterion", ["bic", "aic", "icl", "heldout"])
 def test_each_criterion_decides_and_the_best_is_fitted_to_all_rows(criterion):
     found = select(TEMPLATE, X, n_components=range(1, 6), criterion=criterion)

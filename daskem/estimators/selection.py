@@ -170,7 +170,10 @@ class _Contest:
         for number, (fit, value) in enumerate(zip(fits, values, strict=True)):
             if fit.n_iter >= 2:
                 reach = (fit.history[-1] - fit.history[-3]) * fit.total_weight
-                if value - 2 * reach > leader:
+                # One that rests on a plateau may yet put an idle component to use.
+                n_components = fit.model.footprint(self.dataset.rows.n_features).n_components
+                leeway = 2 / 3 * (value + 2 * fit.log_likelihood) / n_components
+                if value - 2 * reach - leeway > leader:
                     fitting.stop(number, "outranked")
 
     def _table(self, fits: Sequence[Fit]) -> dict[str, Array]:
