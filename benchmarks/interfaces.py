@@ -9,9 +9,9 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.harness import best_time, installed, isolated, iteration_time, print_table, timed, times
-from benchmarks.rivals import PEERS, fitted_by_default, make_rows, rival
+from benchmarks.rivals import PEERS, fitted_by_default, make_rows, rival, to_convergence
 
-SIZES = [(2_000, 5, 3), (300_000, 12, 10)]
+SIZES = [(3_500, 7, 4), (160_000, 9, 6)]
 METHODS = ["predict", "score", "sample"]
 ROOT = Path(__file__).parents[1]
 
@@ -52,13 +52,16 @@ def _command(library, model, X, n_components):
 
 
 def _whole_jobs(library, model, n_rows, n_features, n_components):
-    """The mean log-likelihood of a default fit, and seconds for it, for a selection and for a command."""
+    """The mean log-likelihood of a default fit, and seconds for it, a converged one, a selection and a command."""
     X, sizes = make_rows(model, n_rows, n_features, n_components), range(n_components - 1, n_components + 2)
     fitted_by_default(library, model, X[:1000], 2)
     first, fitted = timed(lambda: fitted_by_default(library, model, X, n_components))
+    default = best_time(lambda: fitted_by_default(library, model, X, n_components)) if first < 1 else first
+    strict = to_convergence(library, model, n_rows)
     return (
         float(fitted.score(X)) / (n_rows if model.endswith("hmm") else 1),
-        best_time(lambda: fitted_by_default(library, model, X, n_components)) if first < 1 else first,
+        default,
+        best_time(lambda: fitted_by_default(library, model, X, n_components, **strict)) if strict else default,
         best_time(lambda: _selected(library, model, X, sizes)),
         _command(library, model, X, n_components),
     )
@@ -86,7 +89,8 @@ def _rows():
 
 
 def main():
-    header = ["model", "rows", "peer", "iteration", *METHODS, "default fit", "select", "command", "gain a row"]
+    jobs = "default fit", "converged fit", "select", "command"
+    header = ["model", "rows", "peer", "iteration", *METHODS, *jobs, "gain a row"]
     print_table("Every interface: milliseconds, and speed beside the fastest peer", header, _rows())
 
 

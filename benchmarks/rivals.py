@@ -128,8 +128,16 @@ def rival(library, model, n_components, n_features, **settings):
     return Estimator(make, "n_iter" if model.endswith("hmm") else "max_iter")
 
 
-def fitted_by_default(library, model, X, n_components):
+def to_convergence(library, model, n_rows):
+    """Settings with which a peer goes on until an iteration gains under 1e-6 a row."""
+    if library in ("daskem", "pomegranate"):  # their defaults go about as far
+        return {}
+    is_total = model.endswith("hmm") or model == "bayesian-gaussian"
+    return {"tol": 1e-6 * (n_rows if is_total else 1), "n_iter" if model.endswith("hmm") else "max_iter": 1000}
+
+
+def fitted_by_default(library, model, X, n_components, **settings):
     if library == "pomegranate":
         return Pomegranate(model, n_components, X.shape[1]).fit(X)
     kind, needed = _estimator_class(library, model)
-    return kind(n_components=n_components, random_state=0, **needed).fit(X)
+    return kind(n_components=n_components, random_state=0, **needed, **settings).fit(X)
