@@ -89,7 +89,7 @@ class Inference:
         self.matrices[0], self.matrices[1], self.matrices[2] = transmat, startprob, 1 / self.n_states
         self.chain = Chain.of(self.matrices)
         self.width = self.chain.work.shape[1]
-        self.segment_rows = max(2**17 // self.width, 256 * self.n_states)
+        self.segment_rows = max(2**18 // self.width, 256 * self.n_states)
         self._no_context = Context(np.zeros(self.n_states), np.zeros(self.n_states))
 
     def _widened(self, values: Array, rows: Block, in_gaps: float, in_padding: float) -> Array:
