@@ -91,6 +91,11 @@ class Search:
             objective = (judged.log_likelihood + self.model.log_prior(best.params)) / judged.weight
         return Trial(objective - optimism / n_rows if math.isfinite(objective) else -math.inf, best.params)
 
+    def continued(self, trial: Trial, max_iter: int) -> Trial:
+        """Unseen rows may show that further iterations only fitted the sample's accidents."""
+        further = self.attempt(trial.params, max_iter)
+        return further if self.unseen is None else _winner(further, trial)
+
     def best_start(self) -> Trial:
         starts, trials, failure = self.model.starts(self.sample, self.rng, self.refine), list[Trial](), None
         for _ in range(_MAX_STARTS):
@@ -108,7 +113,7 @@ class Search:
             raise failure
         distinct = [b for a, b in zip([None, *trials], trials, strict=False) if a is None or a.merit - b.merit > _SAME]
         finalists = distinct[: 1 + len(trials) // 4]
-        first, *others = (self.attempt(trial.params, 40) for trial in finalists)
+        first, *others = (self.continued(trial, 40) for trial in finalists)
         # Clusters that three starts find are not given up for a contrived fit whose lead is within chance.
         return reduce(_winner, others, first._replace(handicap=self.chance * agreed))
 
@@ -120,7 +125,7 @@ class Search:
             trial = self.attempt(moved, 8)
             # Most moves are either hopeless or lead straight back, which shows as the very same merit.
             if trial.merit > best.merit - 0.1 and abs(trial.merit - best.merit) > _SAME / 10:
-                trial = self.attempt(trial.params, 30)
+                trial = self.continued(trial, 30)
             before, best = best, _winner(best, trial)
             n_failed = 0 if best.merit > before.merit + _SAME else n_failed + 1
             if n_failed == 0:
