@@ -117,6 +117,10 @@ class Model(Fittable):
         """Which components have shrunk onto single values. Such a model does not win a selection."""
         return np.zeros(0, bool)
 
+    def sizes(self, statistics: Tree) -> Array:
+        """The components' total responsibilities. With them, no sample is trusted to empty a component."""
+        return np.zeros(0)
+
     def optimism(self, params: Tree, statistics: Tree) -> float:
         """How much of a sample's log-likelihood is owed to fitting its accidents, such as by collapse."""
         return 0.0

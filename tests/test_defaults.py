@@ -5,7 +5,8 @@ import pytest
 from scipy.spatial.distance import cdist
 
 from benchmarks.published import PUBLISHED, numeric_columns
-from daskem import GaussianMixture
+from benchmarks.rivals import make_rows
+from daskem import ESTIMATORS, GaussianMixture
 from tests.oracles import elongated
 from tests.stores import counting_reads, stored
 
@@ -66,3 +67,12 @@ def test_stored_data_no_larger_than_the_sample_is_read_once(tmp_path):
     model, n_reads = counting_reads(path, GaussianMixture(3, random_state=0).fit)
     assert model.converged_
     assert model.n_passes_ == n_reads == 1
+
+
+@pytest.mark.parametrize(
+    ("model", "shape", "seed"), [("gaussian", (200_000, 14, 4), 1), ("categorical", (160_000, 9, 6), 2)]
+)
+def test_no_component_is_lost_where_only_all_rows_tell_them_apart(model, shape, seed):
+    n_components = shape[2]  # of equal weights
+    fitted = ESTIMATORS[model](n_components, random_state=seed).fit(make_rows(model, *shape))
+    assert fitted.weights_.min() > 0.5 / n_components

@@ -38,6 +38,12 @@ class _Estimate(Model):
     def corrected(self, statistics: Tree) -> Tree:
         return add(scale(statistics, self.trust), self.offset)
 
+    def empties(self, statistics: Tree, whole: Tree) -> bool:
+        """Whether a sizeable component has lost most of its rows. EM would not bring them back."""
+        before = self.model.sizes(whole)
+        after = self.trust * self.model.sizes(statistics) + self.model.sizes(self.offset)
+        return bool(((after < before / 5) & (100 * len(before) * before > before.sum())).any())
+
     def m_step(self, params: Tree, statistics: Tree) -> Tree:
         return self.model.m_step(params, self.corrected(statistics))
 
@@ -162,14 +168,16 @@ class _Preconditioned(Accelerated):
             else PlainEM(estimate, Stopping(0, max_iter=20))
         )
         inner = [rule.step(Run(params), on_sample)]
-        gain = 0.0
+        gain, reached = 0.0, on_sample.statistics
         with contextlib.suppress(InvalidParameters):  # the estimate has left the valid models: go no further
             for _ in iterate([rule], inner, self._evaluate):
                 gain = (inner[0].history[-1] - inner[0].history[0]) * self.trust * has_objective
+                if estimate.empties(statistics := inner[0].accepted.evaluation.statistics, whole):
+                    break
+                reached = statistics
                 if has_objective and inner[0].remaining < 0.1 * max(gain, 0.1 * self.stopping.tol):
                     break
-        target = estimate.corrected(inner[0].accepted.evaluation.statistics)
-        return target, gain
+        return estimate.corrected(reached), gain
 
     def estimate_remaining(self, run: Run, scored: Scored, predicted: float) -> float:
         """The sample knows the curvature in all directions, so a small margin is enough."""

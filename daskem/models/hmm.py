@@ -127,6 +127,9 @@ class HMM(SequenceModel):
     def collapsed(self, params: HMMParameters) -> Array:
         return self.family.collapsed(params.emissions, self.n_states)
 
+    def sizes(self, statistics: HMMStatistics) -> Array:
+        return statistics.counts
+
     def optimism(self, params: HMMParameters, statistics: HMMStatistics) -> float:
         return float(self.family.optimism(params.emissions, statistics.counts).sum())
 

@@ -132,6 +132,9 @@ class Mixture(Model):
     def collapsed(self, params: MixtureParameters) -> Array:
         return self.family.collapsed(params.components, len(params.weights))
 
+    def sizes(self, statistics: MixtureStatistics) -> Array:
+        return statistics.counts
+
     def optimism(self, params: MixtureParameters, statistics: MixtureStatistics) -> float:
         return float(self.family.optimism(params.components, statistics.counts).sum())
 
