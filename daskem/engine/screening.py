@@ -75,11 +75,11 @@ class Holdout:
 
 def _is_surely_finite(values: Array) -> bool:
     """One scan, and no array of flags. Huge values may raise a false alarm."""
-    with np.errstate(over="ignore", invalid="ignore"):
-        if values.flags.forc and values.size > 4096:
-            flat = values.ravel("K")
-            return bool(np.isfinite(flat @ flat))
+    if values.size <= 4096 or not values.flags.forc:
         return bool(np.isfinite(values).all())
+    flat = values.ravel("K")
+    with np.errstate(over="ignore", invalid="ignore"):
+        return bool(np.isfinite(flat @ flat))
 
 
 @dataclass(frozen=True)

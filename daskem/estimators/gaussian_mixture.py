@@ -74,14 +74,17 @@ class GaussianMixture(EllipticalMixture):
     def _family(self, n_features: int) -> Gaussian:
         return replace(self._gaussian(), frozen=_as_set(self.frozen), prior=self._prior(n_features))
 
-    def _model(self, n_features: int) -> Mixture:
-        family = self._family(n_features)
+    def _mixture_of(self, family: Gaussian) -> Mixture:
         prior_counts = family.prior.weight_concentration - 1 if family.prior else 0.0
         return Mixture(family, self.n_components, self.init_params, prior_counts, "weights" in family.frozen)
 
+    def _model(self, n_features: int) -> Mixture:
+        return self._mixture_of(self._family(n_features))
+
     def _fitted_model(self) -> Mixture:
-        model = super()._fitted_model()
-        return replace(model, family=replace(model.family, prior=getattr(self, "prior_", None)))  # type: ignore[no-any-return]
+        self._require_fit()
+        prior, floors = getattr(self, "prior_", None), getattr(self, "floors_", None)
+        return self._mixture_of(replace(self._gaussian(), frozen=_as_set(self.frozen), prior=prior, floors=floors))
 
     def _publish_components(self, components: Gaussians, family: Gaussian) -> None:
         self._publish_gaussians(components, family.floors)
