@@ -5,6 +5,7 @@ import json
 import os
 import shutil
 import uuid
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -96,6 +97,16 @@ def write(path: str | os.PathLike[str], kind: str, content: dict[str, Any]) -> N
         draft.unlink(missing_ok=True)
 
 
+def refuse_to_replace_other_files(path: str | os.PathLike[str], kind: str) -> None:
+    """A slip in the path must not cost the user a file, such as the data. An empty one is no loss."""
+    if not (local := _local(path)).is_file() or local.stat().st_size == 0:
+        return
+    with local.open("rb") as file, suppress(Exception), np.lib.npyio.NpzFile(file, allow_pickle=False) as arrays:
+        if _header(arrays)["daskem"] == kind:
+            return
+    raise FileExistsError(f"{path} exists and is not a daskem {kind}. Pass overwrite=True to replace it.")
+
+
 def read(path: str | os.PathLike[str], kind: str) -> dict[str, Any]:
     if not _local(path).is_file():
         raise FileNotFoundError(f"There is no {kind} file at {path}")
@@ -109,11 +120,15 @@ def read(path: str | os.PathLike[str], kind: str) -> dict[str, Any]:
             raise ValueError(f"Cannot load {path}: it is damaged, or not a daskem {kind} file ({error})") from error
 
 
+def _header(arrays: Any) -> Any:
+    return json.loads(arrays["header"].tobytes())
+
+
 def _content(arrays: Any, kind: str) -> dict[str, Any]:
     # NumPy may stop short of a member's end, where its checksum would be compared.
     if (damaged := arrays.zip.testzip()) is not None:
         raise ValueError(f"{damaged} fails its checksum")
-    header = json.loads(arrays["header"].tobytes())
+    header = _header(arrays)
     if header["daskem"] != kind:
         raise _Refused(f"it is a {header['daskem']} file")
     if header["format"] > FORMAT_VERSION:

@@ -137,3 +137,9 @@ def test_a_class_or_a_list_of_paths():
         select(GaussianMixture, np.ones((9, 1)), n_components=[1, 2])
     with pytest.raises(ValueError, match="a folder or a glob"):
         GaussianMixture().fit(["a.csv", "b.csv"])
+
+
+def test_features_on_another_axis_point_to_feature_dims():
+    model = GaussianMixture(2, random_state=0).fit(X)
+    with pytest.raises(ValueError, match=r"20 features.*feature_dims"):
+        model.predict(X.T.reshape(2, 10, 20))

@@ -172,3 +172,27 @@ def test_saving_keeps_links_and_permissions(model, saved, tmp_path):
     model.save(link)
     assert link.is_symlink()
     assert saved.stat().st_mode & 0o777 == 0o600
+
+
+@pytest.mark.parametrize("name", ["rows.csv", "rows.npy", "rows.npz", "checkpoint.npz"])
+def test_saving_replaces_other_files_only_when_told_to(model, tmp_path, name):
+    path = tmp_path / name
+    {
+        "rows.csv": lambda: path.write_text("a,b\n1,2\n"),
+        "rows.npy": lambda: np.save(path, np.eye(3)),
+        "rows.npz": lambda: np.savez(path, header=np.eye(3)),
+        "checkpoint.npz": lambda: archive.write(path, "checkpoint", {}),
+    }[name]()
+    before = path.read_bytes()
+    with pytest.raises(FileExistsError, match="overwrite=True"):
+        model.save(path)
+    assert path.read_bytes() == before
+    model.save(path, overwrite=True)
+    model.save(path)
+    np.testing.assert_array_equal(daskem.load(path).means_, model.means_)
+
+
+def test_saving_fills_an_empty_file(model, tmp_path):
+    (path := tmp_path / "temporary").touch()
+    model.save(path)
+    np.testing.assert_array_equal(daskem.load(path).means_, model.means_)

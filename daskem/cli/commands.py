@@ -39,7 +39,7 @@ def fit(data: str, output: str | None, overwrite: bool, lengths: str | None, **o
     with shared.opened(data, options) as rows, fit_bars() as callback:
         path = shared.model_destination(output, overwrite, rows, options["checkpoint"])
         model = shared.make_estimator(callback=callback, **options)
-        model.fit(rows, **shared.sequence_options(model, lengths)).save(path)
+        model.fit(rows, **shared.sequence_options(model, lengths)).save(path, overwrite=overwrite)
     click.echo(f"{model}\nSaved to {path}")
 
 
@@ -72,7 +72,7 @@ def select(
         model = shared.make_estimator(callback=callback, **options)
         sequences = shared.sequence_options(model, lengths)
         selection = daskem.select(model, rows, criterion=criterion, n_components=components, **choices, **sequences)
-        selection.best_.save(path)
+        selection.best_.save(path, overwrite=overwrite)
     click.echo(f"{selection}\n\n{selection.best_}\nSaved to {path}")
     if picture:
         daskem.plot.save(daskem.plot.selection_curve(selection), picture)

@@ -13,7 +13,7 @@ from daskem.data import planning
 from daskem.data.arrangement import Field, RowAxes
 from daskem.data.assembly import Assembly, Role
 from daskem.data.results import compute_results, label_results, lazy_results
-from daskem.data.rows import Chunk, Output, Part, RowFunction, Rows
+from daskem.data.rows import Chunk, Output, Part, RowFunction, Rows, other_features
 from daskem.data.sources import Box, DaskSource, Load, Units, Variable
 
 
@@ -86,7 +86,7 @@ class ArrayRows(Rows):
             return self
         own = dict(zip(self.feature_names or (), self.columns or range(self.n_features), strict=False))
         if absent := [name for name in names if name not in own]:
-            raise ValueError(f"The data lacks the features {absent}. It has {list(own)}.")
+            raise other_features(self, f"The data lacks the features {absent}. It has {list(own)}.")
         return replace(self, feature_names=tuple(names), columns=tuple(own[name] for name in names))
 
     def map(self, function: RowFunction, outputs: Mapping[str, Output]) -> dict[str, Any]:

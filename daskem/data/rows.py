@@ -95,3 +95,10 @@ class Rows(ABC):
     @abstractmethod
     def map(self, function: RowFunction, outputs: Mapping[str, Output]) -> dict[str, Any]:
         """Results of the input's kind and shape. Computed together, they cost one read."""
+
+
+def other_features(rows: Rows, difference: str) -> ValueError:
+    """The error for data whose features are not the model's."""
+    if rows.shape is not None and len(rows.shape) > 1:
+        difference += " If the fit had `feature_dims` (--feature-dims), give the same here."
+    return ValueError(difference)

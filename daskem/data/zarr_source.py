@@ -124,7 +124,7 @@ def _store_paths(store: Any) -> tuple[str, ...]:
 
 def _portable(store: Store) -> Store | Path:
     """The store in a form that means the same in any process."""
-    if isinstance(store, ZipStore):
+    if isinstance(store, ZipStore) and store.path is not None:  # it has none if it reads from a file object
         return Path(store.path).absolute()
     return LocalStore(store.root.absolute(), read_only=True) if type(store) is LocalStore else store
 

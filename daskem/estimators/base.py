@@ -18,6 +18,7 @@ from sklearn.exceptions import ConvergenceWarning, NotFittedError
 
 from daskem import archive, data
 from daskem.data import Rows
+from daskem.data.rows import other_features
 from daskem.engine.checkpoint import Checkpoint
 from daskem.engine.dataset import Dataset, fit_resources
 from daskem.engine.fitting import Algorithm, Fit, Fitting, Problem, Progress, Start
@@ -246,9 +247,14 @@ class Estimator(BaseEstimator, ABC):  # type: ignore[misc]
     def _check_state(self) -> None:
         """Raise ValueError unless the attributes make up a valid model."""
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the fitted model to one file that `daskem.load` reads. An existing file is replaced atomically."""
+    def save(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
+        """Write the fitted model to one file that `daskem.load` reads.
+
+        An earlier model there is replaced atomically. Any other file is replaced only with `overwrite`.
+        """
         self._require_fit()
+        if not overwrite:
+            archive.refuse_to_replace_other_files(path, "model")
         archive.write(
             path,
             "model",
@@ -309,7 +315,9 @@ def matched(rows: Rows, n_features: int, names: Sequence[str] | None, reader: st
     if names is not None and rows.feature_names is not None:
         rows = rows.with_features(names)
     if rows.n_features != n_features:
-        raise ValueError(f"X has {rows.n_features} features, but {reader} is expecting {n_features} features as input.")
+        raise other_features(
+            rows, f"X has {rows.n_features} features, but {reader} is expecting {n_features} features as input."
+        )
     return rows
 
 

@@ -100,7 +100,8 @@ def _by_crowding(rows: Array, points: Array, scores: Array, n_near: int) -> Arra
     distances = cdist(points[rows], points, "sqeuclidean")
     distances.partition(n_near, axis=1)
     log_volumes = points.shape[1] / 2 * np.log(distances[:, n_near] + 1e-300)
-    return rows[np.argsort(log_volumes + scores[rows], kind="stable")]
+    ordered: Array = rows[np.argsort(log_volumes + scores[rows], kind="stable")]
+    return ordered
 
 
 def _merged(
