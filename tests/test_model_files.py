@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 
 import daskem
+from daskem import archive
 from tests.cases import assert_same_bits, rows_for
 
 
