@@ -6,7 +6,7 @@ Rows are centred on each component's own mean before anything is multiplied, so 
 import math
 from typing import NamedTuple
 
-from daskem.kernels.jit import inner
+from daskem.kernels.jit import inlined, inner
 from daskem.kernels.products import add_products, gather_claimed, survey, triangle_times_strip
 from daskem.kernels.tiles import ACCUMULATE, BLOCK, LOG_DENSITIES, Array, Tile
 from daskem.kernels.vectors import (
@@ -46,14 +46,39 @@ class MomentSums(NamedTuple):
 def component_density(plan: FullPlan, k: int, tile: Tile, size: int) -> None:
     columns, centred = tile.columns, tile.strip
     for t in range(0, size, STRIP * lanes(columns)):
-        for j in range(len(columns)):
-            offset = load_strip(columns, (j, t)) - item(plan.centres, (k, j))
-            store(centred, (j, 0), offset - item(plan.remainders, (k, j)))
         distance = splat_strip(columns, 0.0)
         for i in range(0, len(columns), BLOCK):
+            for j in range(i, i + BLOCK):  # a few at a time, so that the stores overlap with the products
+                offset = load_strip(columns, (j, t)) - item(plan.centres, (k, j))
+                store(centred, (j, 0), offset - item(plan.remainders, (k, j)))
             y0, y1, y2, y3 = triangle_times_strip(plan.whiteners, k, i, centred, 0)
             distance = distance + y0 * y0 + y1 * y1 + y2 * y2 + y3 * y3
         store(tile.shares, (k, t), plan.constants[k] - 0.5 * distance)
+
+
+@inlined
+def _centre_and_weigh(
+    centres: Array, sums: MomentSums, k: int, i: int, j: int, columns: Array, shares: Array, tile: Tile, size: int
+) -> None:
+    """For a strip of features from j on. Their products with their own block, from i on, run while stores wait."""
+    centre = splat_rows(centres, (k, j))
+    c0, c1, c2, c3 = centres[k, i], centres[k, i + 1], centres[k, i + 2], centres[k, i + 3]
+    first = s0 = s1 = s2 = s3 = splat_strip(columns, 0.0)
+    for t in range(0, size, lanes(columns)):
+        centred = load_rows(columns, (j, t)) - centre
+        weighted = centred * load(shares, (t,))
+        s0 += (load(columns, (i, t)) - c0) * weighted
+        s1 += (load(columns, (i + 1, t)) - c1) * weighted
+        s2 += (load(columns, (i + 2, t)) - c2) * weighted
+        s3 += (load(columns, (i + 3, t)) - c3) * weighted
+        store_rows(tile.centred, (j, t), centred)
+        store_rows(tile.weighted, (j - i, t), weighted)
+        first += weighted
+    add_sums(sums.first, (k, j), first)
+    add_sums(sums.second, (k, i, j), s0)
+    add_sums(sums.second, (k, i + 1, j), s1)
+    add_sums(sums.second, (k, i + 2, j), s2)
+    add_sums(sums.second, (k, i + 3, j), s3)
 
 
 @inner
@@ -68,15 +93,8 @@ def component_moments(plan: FullPlan, sums: MomentSums, k: int, tile: Tile, size
         columns, shares, size = tile.gathered, tile.row, gather_claimed(tile, k, size)
     for i in range(0, len(columns), BLOCK):
         for j in range(i, i + BLOCK, STRIP):
-            centre, first = splat_rows(plan.centres, (k, j)), splat_strip(columns, 0.0)
-            for t in range(0, size, lanes(columns)):
-                centred = load_rows(columns, (j, t)) - centre
-                weighted = centred * load(shares, (t,))
-                store_rows(tile.centred, (j, t), centred)
-                store_rows(tile.weighted, (j - i, t), weighted)
-                first += weighted
-            add_sums(sums.first, (k, j), first)
-        add_products(sums.second, k, i, tile.weighted, 0, tile.centred, i + BLOCK, size)
+            _centre_and_weigh(plan.centres, sums, k, i, j, columns, shares, tile, size)
+        add_products(sums.second, k, i, tile.weighted, 0, tile.centred, i, size)
 
 
 @LOG_DENSITIES.register(FullPlan)
