@@ -5,6 +5,7 @@ import os
 import time
 import warnings
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -43,7 +44,11 @@ def best_time(function, repeats=3, patience=1.0):
 def iteration_time(fit, extra=4):
     """`fit(n)` runs n iterations. The difference of two fits leaves out what a fit costs only once."""
     once = best_time(lambda: fit(1), 4) if timed(lambda: fit(1))[0] < 1 else timed(lambda: fit(1))[0]
-    return (best_time(lambda: fit(1 + extra)) - once) / extra
+    # Where the iterations are a small part of a fit, the difference would be mostly noise.
+    while (added := best_time(partial(fit, 1 + extra)) - once) < once / 4:
+        if (extra := 4 * extra) > 10_000:
+            raise RuntimeError("The fit's time does not grow with its iterations")
+    return added / extra
 
 
 def peak_megabytes():
