@@ -1,8 +1,6 @@
 """k-means, for starts."""
 
 import math
-import operator
-from functools import partial, reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +11,6 @@ from daskem.kernels.diagonal import DiagonalPlan
 from daskem.kernels.full import MomentSums
 from daskem.kernels.tiles import padded, round_up
 from daskem.records import Array
-from daskem.threads import map_in_threads
 
 _SHARPNESS = 1e12
 """k-means is EM for Gaussians so narrow that each row belongs to one, and so runs on the same kernel."""
@@ -71,24 +68,17 @@ def _has_gained(before: float, after: float, n_features: int) -> bool:
     return before < 0 and after - before > 4e-3 / n_features * abs(after)
 
 
-def _assigned(plan: DiagonalPlan, rows: tuple[Array, Array]) -> tuple[float, Array, Array, Array]:
-    sums = MomentSums(np.zeros(len(plan.centres)), np.zeros(plan.centres.shape), np.zeros(plan.centres.shape))
-    return sweeps.e_step(plan, sums, *rows), *sums
-
-
 def k_means(points: Array, weights: Array, centres: Array, max_iter: int) -> Grouping:
     previous, n_features = -np.inf, points.shape[1]
-    # A slice is worth a thread from about a millisecond on. Their number must not depend on the machine.
-    step = max(2**23 // (len(centres) * (n_features + 10)), 4096)
-    slices = [(points[start : start + step], weights[start : start + step]) for start in range(0, len(points), step)]
     for _ in range(max_iter):
-        by_slice = map_in_threads(partial(_assigned, _nearest_plan(centres)), slices)
-        closeness, counts, first, second = (reduce(operator.add, each) for each in zip(*by_slice, strict=True))
-        centres = centres + first[:, :n_features] / np.maximum(counts, 1e-300)[:, None]
+        plan = _nearest_plan(centres)
+        sums = MomentSums(np.zeros(len(centres)), np.zeros(plan.centres.shape), np.zeros(plan.centres.shape))
+        closeness = sweeps.e_step(plan, sums, points, weights)
+        centres = centres + sums.first[:, :n_features] / np.maximum(sums.counts, 1e-300)[:, None]
         if not _has_gained(previous, closeness, n_features):
             break
         previous = closeness
-    return Grouping(closeness, centres, counts, second[:, :n_features])
+    return Grouping(closeness, centres, sums.counts, sums.second[:, :n_features])
 
 
 def relocated(points: Array, weights: Array, best: Grouping, rng: np.random.Generator) -> Grouping:
