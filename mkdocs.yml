@@ -12,7 +12,8 @@ nav:
       - Models: models.md
       - Hidden Markov models: hmm.md
       - Your own model: your-own-model.md
-      - Clusters: clusters.md
+      - Schedulers: schedulers.md
+      - Checkpoints: checkpoints.md
       - Command line: command-line.md
       - Files: files.md
       - Plots: plots.md
@@ -22,6 +23,7 @@ nav:
       - Performance: performance.md
       - Architecture: architecture.md
   - API: api.md
+exclude_docs: "*.py"
 validation:
   omitted_files: warn
   anchors: warn
@@ -36,6 +38,9 @@ plugins:
             docstring_options:
               warnings: false # parameters are dataclass fields, and several share a line
             filters: ["!^_"]
+            extensions: [docs/live_docstrings.py]
+            inherited_members: true
+            show_bases: false
             heading_level: 3
             members_order: source
             show_root_heading: true

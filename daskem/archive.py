@@ -1,27 +1,24 @@
 """The file format of models and checkpoints: an .npz of plain arrays with a JSON header. Nothing is pickled."""
 
-import glob
 import json
 import os
-import shutil
-import uuid
 from contextlib import suppress
-from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.lib.npyio import NpzFile
 
-from daskem.records import Array, Record
+from daskem.drafts import PathLike, drafted, local_path
+from daskem.records import Array, Record, Tree
 
 FORMAT_VERSION = 1
-_TOKEN_LENGTH = 12
 
 
 class _Refused(ValueError):
     """The file is whole, but not one that can be used."""
 
 
-def _encode(value: Any, arrays: dict[str, Array]) -> Any:
+def _encode(value: Tree, arrays: dict[str, Array]) -> Tree:
     if isinstance(value, np.generic):
         value = value.item()
     if isinstance(value, float) and not np.isfinite(value):
@@ -32,6 +29,8 @@ def _encode(value: Any, arrays: dict[str, Array]) -> Any:
         name = f"array{len(arrays)}"
         arrays[name] = value
         return {"array": name, "shape": value.shape, "dtype": value.dtype.str}
+    if isinstance(value, np.ndarray) and value.ndim == 1:  # a side column of text
+        return {"objects": [_encode(each, arrays) for each in value]}
     if isinstance(value, Record):
         return {"record": value.stored_name(), "fields": _encode(value.as_dict(), arrays)["dict"]}
     if isinstance(value, dict) and all(isinstance(key, str) for key in value):
@@ -44,7 +43,7 @@ def _encode(value: Any, arrays: dict[str, Array]) -> Any:
     )
 
 
-def _decode(node: Any, arrays: Any) -> Any:
+def _decode(node: Tree, arrays: NpzFile) -> Tree:
     match node:
         case {"float": text}:
             return float(text)
@@ -59,6 +58,8 @@ def _decode(node: Any, arrays: Any) -> Any:
             return Record.classes[name](**_decode({"dict": fields}, arrays))
         case {"dict": items}:
             return {key: _decode(each, arrays) for key, each in items.items()}
+        case {"objects": items}:
+            return np.fromiter((_decode(each, arrays) for each in items), object)
         case {"tuple": items}:
             return tuple(_decode(each, arrays) for each in items)
         case {"list": items}:
@@ -66,53 +67,38 @@ def _decode(node: Any, arrays: Any) -> Any:
     return node
 
 
-def _draft_name(path: Path, token: str) -> str:
-    return f".{path.name}.{token}.partial"
-
-
-def remove_drafts(path: Path) -> None:
-    """Those that killed writers left beside the file. Only for a file that nobody else is writing."""
-    for draft in path.parent.glob(_draft_name(Path(glob.escape(path.name)), "[0-9a-f]" * _TOKEN_LENGTH)):
-        draft.unlink(missing_ok=True)
-
-
-def write(path: str | os.PathLike[str], kind: str, content: dict[str, Any]) -> None:
+def write(path: PathLike, kind: str, content: dict[str, Tree]) -> None:
     """Replace the file in one step, so that a crash or a full disk leaves the previous one whole."""
-    path, arrays = _local(path), dict[str, Any]()
+    arrays = dict[str, Any]()
     header = {"daskem": kind, "format": FORMAT_VERSION, "content": _encode(content, arrays)}
-    if not path.parent.is_dir():
-        raise FileNotFoundError(f"Cannot write {path}: there is no folder {path.parent}")
-    draft = path.with_name(_draft_name(path, uuid.uuid4().hex[:_TOKEN_LENGTH]))
-    try:
-        with draft.open("xb") as file:
-            np.savez(file, header=np.frombuffer(json.dumps(header).encode(), np.uint8), **arrays)
-            file.flush()
-            os.fsync(file.fileno())
-        if path.is_file():
-            shutil.copymode(path, draft)
-        draft.replace(path)
-    except OSError as error:
-        raise OSError(error.errno, f"Cannot write the {kind} {path}: {error.strerror or error}") from error
-    finally:
-        draft.unlink(missing_ok=True)
+    if local_path(path).is_dir():
+        raise IsADirectoryError(f"Cannot write the {kind} {path}: it is a folder. Name a file.")
+    with drafted(path) as draft:
+        try:
+            with draft.open("xb") as file:
+                np.savez(file, header=np.frombuffer(json.dumps(header).encode(), np.uint8), **arrays)
+                file.flush()
+                os.fsync(file.fileno())
+        except OSError as error:
+            raise OSError(error.errno, f"Cannot write the {kind} {path}: {error.strerror or error}") from error
 
 
-def refuse_to_replace_other_files(path: str | os.PathLike[str], kind: str) -> None:
+def refuse_to_replace_other_files(path: PathLike, kind: str) -> None:
     """A slip in the path must not cost the user a file, such as the data. An empty one is no loss."""
-    if not (local := _local(path)).is_file() or local.stat().st_size == 0:
+    if not (local := local_path(path)).is_file() or local.stat().st_size == 0:
         return
-    with local.open("rb") as file, suppress(Exception), np.lib.npyio.NpzFile(file, allow_pickle=False) as arrays:
+    with local.open("rb") as file, suppress(Exception), NpzFile(file, allow_pickle=False) as arrays:
         if _header(arrays)["daskem"] == kind:
             return
-    raise FileExistsError(f"{path} exists and is not a daskem {kind}. Pass overwrite=True to replace it.")
+    raise FileExistsError(f"{path} exists and is not a daskem {kind}. Pass overwrite=True (--overwrite) to replace it.")
 
 
-def read(path: str | os.PathLike[str], kind: str) -> dict[str, Any]:
-    if not _local(path).is_file():
+def read(path: PathLike, kind: str) -> dict[str, Tree]:
+    if not local_path(path).is_file():
         raise FileNotFoundError(f"There is no {kind} file at {path}")
-    with _local(path).open("rb") as file:
+    with local_path(path).open("rb") as file:
         try:
-            with np.lib.npyio.NpzFile(file, allow_pickle=False) as arrays:
+            with NpzFile(file, allow_pickle=False) as arrays:
                 return _content(arrays, kind)
         except _Refused as error:
             raise ValueError(f"Cannot load {path} as a daskem {kind}: {error}") from None
@@ -120,13 +106,13 @@ def read(path: str | os.PathLike[str], kind: str) -> dict[str, Any]:
             raise ValueError(f"Cannot load {path}: it is damaged, or not a daskem {kind} file ({error})") from error
 
 
-def _header(arrays: Any) -> Any:
+def _header(arrays: NpzFile) -> Tree:
     return json.loads(arrays["header"].tobytes())
 
 
-def _content(arrays: Any, kind: str) -> dict[str, Any]:
+def _content(arrays: NpzFile, kind: str) -> dict[str, Tree]:
     # NumPy may stop short of a member's end, where its checksum would be compared.
-    if (damaged := arrays.zip.testzip()) is not None:
+    if arrays.zip and (damaged := arrays.zip.testzip()) is not None:
         raise ValueError(f"{damaged} fails its checksum")
     header = _header(arrays)
     if header["daskem"] != kind:
@@ -134,9 +120,3 @@ def _content(arrays: Any, kind: str) -> dict[str, Any]:
     if header["format"] > FORMAT_VERSION:
         raise _Refused(f"its format {header['format']} is newer than {FORMAT_VERSION}; upgrade daskem")
     return dict(_decode(header["content"], arrays))
-
-
-def _local(path: str | os.PathLike[str]) -> Path:
-    if "://" in os.fspath(path):
-        raise ValueError(f"{path} is a URL, but models and checkpoints are local files. Give a path.")
-    return Path(path).expanduser().resolve()

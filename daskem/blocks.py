@@ -1,13 +1,13 @@
 """Rows as models see them."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
-from daskem.records import Array, Record
+from daskem.records import Array, Record, Tree
 
 CONTINUES, STARTS, RESUMES = 0, 1, 2
 """What `Block.breaks` holds. A row resumes a sequence where a sample has left out the rows before it."""
@@ -22,9 +22,11 @@ class Block(Record):
     has_missing: bool = False
     """Whether any cell may be NaN."""
     observed: Array | None = None
-    """In sequences, false for the gaps that keep their place in time. None where there are no gaps."""
+    """False for rows that are left out. A model meets them only in sequences, as gaps. None where there are none."""
     breaks: Array | None = None
     """In sequences, how each row follows the one before."""
+    side: dict[str, Array] = field(default_factory=dict)
+    """(rows,) arrays that travel beside the features, by the names that `daskem.open` was given."""
 
     @cached_property
     def values(self) -> Array:
@@ -35,6 +37,16 @@ class Block(Record):
     def weights(self) -> Array:
         """(rows,): how many times each row counts."""
         return _read_only(np.ones(len(self)) if self.stored_weights is None else self.stored_weights)
+
+    @cached_property
+    def n_observed(self) -> int:
+        return len(self) if self.observed is None else int(self.observed.sum())
+
+    def total(self, by_row: Array | None) -> float:
+        """The sum over the observed rows, where None stands for ones."""
+        if by_row is None:
+            return float(self.n_observed)
+        return float(by_row.sum(where=True if self.observed is None else self.observed))
 
     @property
     def n_features(self) -> int:
@@ -47,18 +59,18 @@ class Block(Record):
         if not isinstance(rows, slice) and rows.dtype == bool:
             rows = np.flatnonzero(rows)
 
-        def pick(field: Any) -> Any:
-            if not isinstance(field, np.ndarray):
-                return field
+        def pick(value: Tree) -> Tree:
+            if not isinstance(value, np.ndarray):
+                return {name: pick(each) for name, each in value.items()} if isinstance(value, dict) else value
             # `take` is several times faster than indexing, but would first copy an array in F order.
-            return field[rows] if isinstance(rows, slice) or not field.flags.c_contiguous else field.take(rows, 0)
+            return value[rows] if isinstance(rows, slice) or not value.flags.c_contiguous else value.take(rows, 0)
 
         return type(self)(*map(pick, self.as_dict().values()))
 
     def without_gaps(self) -> "Block":
         """The observed rows, as independent ones."""
         rows = self if self.observed is None else self[self.observed]
-        return Block(rows.stored, rows.stored_weights, self.has_missing)
+        return Block(rows.stored, rows.stored_weights, self.has_missing, side=rows.side)
 
     @staticmethod
     def joined(blocks: "list[Block]") -> "Block":
@@ -72,6 +84,7 @@ class Block(Record):
             any(block.has_missing for block in blocks),
             np.concatenate(observed) if any(block.observed is not None for block in blocks) else None,
             None if blocks[0].breaks is None else np.concatenate([block.breaks for block in blocks]),
+            {name: np.concatenate([block.side[name] for block in blocks]) for name in blocks[0].side},
         )
 
 
@@ -92,11 +105,11 @@ class Survey:
     """The range of each feature over all rows. NaN for a feature that is never observed."""
     n_rows: int
     feature_names: tuple[str, ...] | None = None
-    e_step: Callable[[Any, Any], Any] | None = None
+    e_step: Callable[..., Tree] | None = None
     """Gives a model's statistics of all rows at some parameters, for a pass. None where there are no passes."""
 
 
-def name_columns(columns: Any, feature_names: tuple[str, ...] | None) -> str:
+def name_columns(columns: int | np.integer | Sequence[int] | Array, feature_names: tuple[str, ...] | None) -> str:
     """For messages: "column 3", or "columns 'depth', 'salt'"."""
     names = [repr(feature_names[j]) if feature_names else str(j) for j in np.atleast_1d(columns)]
     rest = f" and {len(names) - 8} more" if len(names) > 8 else ""

@@ -2,14 +2,20 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, Literal, NamedTuple, Protocol, Self, TypeAlias
+from typing import Generic, Literal, NamedTuple, Protocol, Self, TypeAlias
 
 import numpy as np
+from typing_extensions import TypeVar
 
 from daskem.blocks import Block, Survey
 from daskem.records import Array, Tree, leaves
 
 Missing: TypeAlias = Literal["marginalize", "drop", "raise"]
+
+
+Params = TypeVar("Params", default=Tree)
+Sums = TypeVar("Sums", default=Tree)
+"""A model's or a family's parameters, and its sufficient statistics."""
 
 
 class InvalidParameters(ValueError):
@@ -44,14 +50,14 @@ class Refine(Protocol):
         """Run EM on the sample for at most so many iterations."""
 
 
-class Fittable(ABC):  # noqa: B024
+class Fittable(ABC, Generic[Params]):
     """What a model and a family may both say of themselves."""
 
-    def log_prior(self, params: Tree) -> float:
+    def log_prior(self, params: Params) -> float:
         """What the M-step maximises besides the expected log-likelihood."""
         return 0.0
 
-    def n_parameters(self, params: Tree) -> int:
+    def n_parameters(self, params: Params) -> int:
         """The free parameters, for information criteria."""
         return sum(np.size(leaf) for leaf in leaves(params))
 
@@ -66,7 +72,7 @@ class Fittable(ABC):  # noqa: B024
         return True
 
 
-class Model(Fittable):
+class Model(Fittable[Params], Generic[Params, Sums]):
     """A latent-variable model: frozen configuration with pure methods.
 
     Write `initialize`, `e_step` and `m_step`; the rest is optional. Parameters and statistics are arrays
@@ -75,25 +81,25 @@ class Model(Fittable):
     """
 
     @abstractmethod
-    def initialize(self, sample: Block, rng: np.random.Generator) -> Tree:
+    def initialize(self, sample: Block, rng: np.random.Generator) -> Params:
         """Parameters to start from, given a weighted sample of all rows."""
 
     @abstractmethod
-    def e_step(self, params: Tree, block: Block) -> tuple[Tree, float]:
+    def e_step(self, params: Params, block: Block) -> tuple[Sums, float]:
         """The block's expected sufficient statistics and its log-likelihood, both as weighted sums."""
 
     @abstractmethod
-    def m_step(self, params: Tree, statistics: Tree) -> Tree:
+    def m_step(self, params: Params, statistics: Sums) -> Params:
         """The parameters that follow `params`, given the statistics of all rows."""
 
-    def natural_parameters(self, params: Tree, like: Tree) -> Tree | None:
+    def natural_parameters(self, params: Params, like: Sums) -> Sums | None:
         """The factor of each statistic in the expected complete-data log-likelihood, shaped as `like`.
 
         With them, acceleration knows the objective's gradient, and needs fewer passes.
         """
         return None
 
-    def score_rows(self, params: Tree, block: Block) -> Array | None:
+    def score_rows(self, params: Params, block: Block) -> Array | None:
         """Each row's log-likelihood. With it, the worst-fitted rows of the data join the sample."""
         return None
 
@@ -101,42 +107,45 @@ class Model(Fittable):
         return Footprint()
 
     def prepared(self, survey: Callable[[], Survey]) -> Self:
-        """The model with those settings filled in that depend on the data. Calling `survey` costs a pass."""
+        """The model with those settings filled in that depend on the data. Calling `survey` costs a pass.
+
+        Return a copy. The fit keeps it, and saves the attributes in which it differs.
+        """
         return self
 
-    def starts(self, sample: Block, rng: np.random.Generator, refine: Refine) -> Iterator[Tree]:
+    def starts(self, sample: Block, rng: np.random.Generator, refine: Refine) -> Iterator[Params]:
         """Ever more starts for the search to choose from."""
         while True:
             yield self.initialize(sample, rng)
 
-    def moves(self, params: Tree, sample: Block, rng: np.random.Generator, refine: Refine) -> Iterator[Tree]:
+    def moves(self, params: Params, sample: Block, rng: np.random.Generator, refine: Refine) -> Iterator[Params]:
         """Rearrangements of converged parameters, which may lead to a higher maximum."""
         return iter(())
 
-    def collapsed(self, params: Tree) -> Array:
+    def collapsed(self, params: Params) -> Array:
         """Which components have shrunk onto single values. Such a model does not win a selection."""
         return np.zeros(0, bool)
 
-    def sizes(self, statistics: Tree) -> Array:
+    def sizes(self, statistics: Sums) -> Array:
         """The components' total responsibilities. With them, no sample is trusted to empty a component."""
         return np.zeros(0)
 
-    def optimism(self, params: Tree, statistics: Tree) -> float:
+    def optimism(self, params: Params, statistics: Sums) -> float:
         """How much of a sample's log-likelihood is owed to fitting its accidents, such as by collapse."""
         return 0.0
 
 
-class SequenceModel(Model):
+class SequenceModel(Model[Params, Sums]):
     """A model whose rows depend on their neighbours. Its blocks keep their order, gaps and breaks."""
 
     @abstractmethod
-    def summarize(self, params: Tree, block: Block) -> Any:
+    def summarize(self, params: Params, block: Block) -> Tree:
         """All that other blocks need to know of this one."""
 
     @abstractmethod
-    def connect(self, params: Tree, summaries: Sequence[Any]) -> Sequence[Any]:
+    def connect(self, params: Params, summaries: Sequence[Tree]) -> Sequence[Tree]:
         """For each block, its context: all that it needs to know of the others."""
 
     @abstractmethod
-    def e_step(self, params: Tree, block: Block, context: Any = None) -> tuple[Tree, float]:
+    def e_step(self, params: Params, block: Block, context: Tree = None) -> tuple[Sums, float]:
         """Without a context, no sequence runs across the block's ends."""

@@ -4,9 +4,11 @@ import dataclasses
 from collections.abc import Callable, Iterator
 from typing import Any, ClassVar, Self, TypeAlias, dataclass_transform
 
+import numpy as np
 from numpy.typing import NDArray
 
 Array: TypeAlias = NDArray[Any]
+Seed: TypeAlias = int | np.random.Generator | np.random.RandomState | None
 Tree: TypeAlias = Any
 """An array or a number, or a record, tuple or dict of trees."""
 

@@ -4,7 +4,7 @@ import math
 from abc import abstractmethod
 from collections.abc import Callable
 from functools import partial
-from typing import Any, ClassVar, Self
+from typing import ClassVar, Self
 
 import numpy as np
 
@@ -23,7 +23,7 @@ class Centred(Record):
         """The same sums about other centres."""
 
 
-def _map_sums(function: Callable[..., Any], statistics: Tree, *others: Tree) -> Tree:
+def _map_sums(function: Callable[..., Tree], statistics: Tree, *others: Tree) -> Tree:
     if isinstance(statistics, np.ndarray):
         return function(statistics, *others)
     if isinstance(statistics, Centred):
@@ -47,18 +47,18 @@ def scale(statistics: Tree, factor: float) -> Tree:
 
 def flatten(statistics: Tree, like: Tree) -> Array:
     """One vector of all sums, about the centres of `like`."""
-    pieces: list[Any] = []
-    _map_sums(lambda _, sums: pieces.append(sums), like, statistics)
-    return np.concatenate(pieces, axis=None, dtype=np.float64)
+    arrays: list[Array] = []
+    _map_sums(lambda _, sums: arrays.append(sums), like, statistics)
+    return np.concatenate(arrays, axis=None, dtype=np.float64)
 
 
 def unflatten(vector: Array, like: Tree) -> Tree:
     end = 0
 
-    def next_piece(sums: Any) -> Array:
+    def next_array(sums: Array | float) -> Array:
         nonlocal end
         shape = getattr(sums, "shape", ())
         start, end = end, end + math.prod(shape)
         return vector[start:end].reshape(shape)
 
-    return _map_sums(next_piece, like)
+    return _map_sums(next_array, like)

@@ -3,28 +3,35 @@
 import pickle
 from collections.abc import Sequence
 from functools import reduce
-from typing import Any
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import cloudpickle  # type: ignore[import-untyped]
 import numpy as np
+from sklearn.base import clone
 
 from daskem import data
 from daskem.blocks import Block
-from daskem.engine.dataset import Dataset, fit_resources, survey_of
-from daskem.engine.screening import Screen
+from daskem.data import Rows
+from daskem.data.rows import Data
+from daskem.engine.passes.dataset import Dataset, fit_resources, survey_of
+from daskem.engine.passes.screening import Screen
+from daskem.estimators.base import Estimator
+from daskem.estimators.custom import FamilyMixture, ModelEstimator, describe_definition
+from daskem.estimators.loading import load
 from daskem.families.family import Family
-from daskem.models.mixture import Mixture
 from daskem.protocols import Model, SequenceModel
 from daskem.records import Tree, leaves
 from daskem.statistics import add, flatten, scale, unflatten
 
 
-def check_model(model: Any, X: Any, *, n_iterations: int = 10, random_state: int = 0) -> None:
+def check_model(model: Model | Family | Estimator, X: Data, *, n_iterations: int = 10, random_state: int = 0) -> None:
     """Raise AssertionError, naming the cause, unless a model keeps the promises that daskem relies on.
 
     The statistics must not depend on how rows are split, and must count a row of weight 2 twice. The
     objective must never fall. The model, its parameters and its statistics must pickle. No method may
     change its arguments or the model. Natural parameters, if given, must be the objective's gradient.
+    A fit, its score and its reloaded copy must agree.
 
     Parameters
     ----------
@@ -35,15 +42,43 @@ def check_model(model: Any, X: Any, *, n_iterations: int = 10, random_state: int
     """
     rows = data.open(X)
     if isinstance(model, Family):
-        model = Mixture(model, 2)
-    elif not isinstance(model, Model):
-        model = model._model(rows.n_features)
+        estimator: Estimator = FamilyMixture(2, family=model, missing=model.missing)
+    else:
+        estimator = ModelEstimator(model) if isinstance(model, Model) else clone(model)
+    _check_steps(estimator._model(rows.n_features), rows, n_iterations, random_state)
+    _check_fit(estimator, rows, n_iterations, random_state)
+
+
+def _check_fit(estimator: Estimator, rows: Rows, n_iterations: int, random_state: int) -> None:
+    limit = "max_iter" if hasattr(estimator, "max_iter") else "n_iter"
+    estimator.set_params(algorithm="em", random_state=random_state, checkpoint=None, **{limit: n_iterations})
+    with estimator._training_data(rows) as dataset:
+        fitted = estimator._fit_on(dataset, quietly=True).log_likelihood
+    with TemporaryDirectory() as folder:
+        try:
+            estimator.save(path := Path(folder, "model.npz"))
+        except ValueError as error:
+            raise AssertionError(f"The parameters, or what `prepared` sets, cannot be saved: {error}") from error
+        reloaded = load(path, getattr(estimator, "model", getattr(estimator, "family", None)))
+    for title, each in ("fitted", estimator), ("saved and loaded", reloaded):
+        score = each._total_score(rows, None)[0]
+        _require(
+            np.isclose(score, fitted, rtol=1e-6),
+            f"The fit reached {fitted}, but the {title} model scores {score} on the same rows. "
+            "`prepared` must return a copy that holds all that it took from the data.",
+        )
+
+
+def _check_steps(model: Model, rows: Rows, n_iterations: int, random_state: int) -> None:
     starts = np.zeros(1, np.intp) if isinstance(model, SequenceModel) else None
     with fit_resources() as resources:
         dataset = Dataset(rows, Screen(model.missing, rows.feature_names, starts), resources)
         dataset.begin(random_state, 8192)
         survey = survey_of(dataset.sample(), rows.feature_names)
-    model, block = model.prepared(lambda: survey), survey.sample
+    before = _copied(model)
+    prepared, block = model.prepared(lambda: survey), survey.sample
+    _require(describe_definition(model) == describe_definition(before), "`prepared` changed the model: return a copy")
+    model = prepared
     params = _called_purely(model, "initialize", block, rng=np.random.default_rng(random_state))
     objective = -np.inf
     for iteration in range(n_iterations):
@@ -52,19 +87,19 @@ def check_model(model: Any, X: Any, *, n_iterations: int = 10, random_state: int
             _check_sums(model, params, block, (statistics, log_likelihood))
         if iteration == 1:
             _check_natural_parameters(model, params, block, statistics)
-        before, objective = objective, log_likelihood + model.log_prior(params)
+        previous, objective = objective, log_likelihood + model.log_prior(params)
         _require(np.isfinite(objective), f"The objective is {objective} at iteration {iteration}")
-        has_risen = objective >= before - 1e-9 * abs(objective) or not model.monotone
-        _require(has_risen, f"The objective fell from {before} to {objective} at iteration {iteration}")
+        has_risen = objective >= previous - 1e-9 * abs(objective) or not model.monotone
+        _require(has_risen, f"The objective fell from {previous} to {objective} at iteration {iteration}")
         params = _called_purely(model, "m_step", params, statistics)
 
 
-def _require(holds: Any, complaint: str) -> None:
+def _require(holds: object, complaint: str) -> None:
     if not holds:  # and not `assert`, which -O removes
         raise AssertionError(complaint)
 
 
-def _copied(value: Any) -> Any:
+def _copied(value: Tree) -> Tree:
     try:
         return pickle.loads(cloudpickle.dumps(value))  # as Dask does, so that local classes pass
     except (pickle.PicklingError, AttributeError, TypeError) as error:
@@ -72,10 +107,13 @@ def _copied(value: Any) -> Any:
 
 
 def _same(a: Tree, b: Tree) -> bool:
-    return all(np.array_equal(x, y, equal_nan=True) for x, y in zip(leaves(a), leaves(b), strict=True))
+    return all(
+        np.shape(x) == np.shape(y) and np.all((x == y) | (x != x) & (y != y))
+        for x, y in zip(leaves(a), leaves(b), strict=True)
+    )
 
 
-def _called_purely(model: Model, method: str, *arguments: Any, **options: Any) -> Any:
+def _called_purely(model: Model, method: str, *arguments: Tree, **options: object) -> Tree:
     twin, (untouched, twin_options) = _copied(model), _copied((arguments, options))
     result = getattr(model, method)(*arguments, **options)
     _require(_same(arguments, untouched), f"`{method}` changed its arguments")

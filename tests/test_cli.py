@@ -159,7 +159,7 @@ def test_demo(command):
         ("fit rows.zarr -k 2 --lengths m.npz", "for HMMs"),
         ("fit rows.zarr -k 2 -o absent/m.npz", "does not exist"),
         ("fit rows.zarr -k 2 -o rows.zarr/zarr.json --overwrite", "inside the input"),
-        ("fit rows.zarr -k 2 -o rows.zarr/zarr.json", "not a model"),
+        ("fit rows.zarr -k 2 -o rows.zarr/zarr.json", "not a daskem model"),
         ("fit rows.zarr -k 2 --checkpoint m.npz", "it is a model file"),
         ("fit rows.zarr -k 2 --checkpoint model.npz", "a file each"),
         ("fit rows.zarr -k 2 -o labels.csv", "names the model file"),

@@ -1,6 +1,7 @@
 import shutil
 import subprocess
 import sys
+import tomllib
 
 import pytest
 
@@ -35,6 +36,33 @@ def test_a_later_run_compiles_nothing():
     run_python("-c", FIT)
     ended = run_python("-c", FIT)
     assert (ended.stdout.split()[-1], ended.stderr) == ("2.0", "")
+
+
+def test_the_wheel_fits_outside_the_checkout(tmp_path):
+    pip = sys.executable, "-m", "pip", "--quiet"
+    subprocess.run([*pip, "wheel", "--no-deps", "--no-build-isolation", "--wheel-dir", tmp_path, ROOT], check=True)
+    (wheel,), site = tmp_path.glob("daskem-*.whl"), tmp_path / "site"
+    subprocess.run([*pip, "install", "--no-deps", "--no-index", "--target", site, wheel], check=True)
+    ended = run_python("-c", FIT, cwd=tmp_path, environment={"PYTHONPATH": str(site)})
+    assert ended.stdout.split() == [str(site / "daskem" / "__init__.py"), "2.0"], ended.stderr
+
+
+@pytest.mark.slow
+def test_the_lowest_allowed_versions(tmp_path):
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    extras = [each for group in project["optional-dependencies"].values() for each in group if ">=" in each]
+    subprocess.run([sys.executable, "-m", "venv", tmp_path], check=True)
+    python = tmp_path / "bin" / "python"
+
+    def install(requirements, *others):
+        pins = [each.replace(">=", "==") for each in requirements if "," not in each]
+        subprocess.run([python, "-m", "pip", "install", "--quiet", *pins, *others], check=True)
+
+    def pytest_on(*arguments):
+        subprocess.run([python, "-m", "pytest", "-q", "-p", "no:cacheprovider", *arguments], cwd=ROOT, check=True)
+
+    install(project["dependencies"] + extras, "pytest", "hypothesis", "moto[server]", "netCDF4", "polars")
+    pytest_on("tests/data", "tests/test_seams.py", "tests/test_private_names.py", "tests/test_old_files.py")
 
 
 @pytest.mark.slow

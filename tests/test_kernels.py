@@ -21,7 +21,8 @@ from daskem.families.moments import Gaussians
 from daskem.kernels.elementary import exp, log
 from daskem.kernels.jit import CPU_FEATURES
 from daskem.kernels.vectors import STRIP, lanes, load_strip, store
-from daskem.models.mixture import Mixture, MixtureParameters
+from daskem.models.mixture import Mixture
+from daskem.models.parameters import MixtureParameters
 from tests.oracles import COVARIANCE_TYPES, as_start, assert_same_mixture, blobs, draw, em_step, random_mixture
 
 LAYOUTS = {

@@ -79,7 +79,7 @@ def test_other_files_and_paths(model, tmp_path):
     for path in tmp_path, tmp_path / "absent":
         with pytest.raises(FileNotFoundError, match="no model file"):
             daskem.load(path)
-    with pytest.raises(FileNotFoundError, match="no folder"):
+    with pytest.raises(FileNotFoundError, match=r"folder .*absent does not exist"):
         model.save(tmp_path / "absent" / "model.npz")
     with pytest.raises(ValueError, match="URL"):
         model.save("memory://model.npz")

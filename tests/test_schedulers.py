@@ -13,8 +13,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import daskem
 from daskem import GaussianMixture
-from daskem.engine.dataset import Dataset, fit_resources
-from daskem.engine.screening import Screen
+from daskem.engine.passes.dataset import Dataset, fit_resources
+from daskem.engine.passes.screening import Screen
 from tests.oracles import as_start, assert_same_mixture, blobs, draw, random_mixture
 from tests.stores import stored
 

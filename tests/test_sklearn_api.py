@@ -11,7 +11,9 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
+import daskem
 from daskem import GaussianMixture
+from daskem.engine.passes.screening import Screen
 from tests.oracles import COVARIANCE_TYPES, agreement, blobs
 
 EXPECTED_FAILURES = {
@@ -21,9 +23,23 @@ EXPECTED_FAILURES = {
 X, TRUTH = blobs(600, [(0, 0), (9, 0), (0, 9)])
 
 
+MIXTURES = [kind() for name, kind in daskem.ESTIMATORS.items() if not name.endswith("hmm")]
+N_VALUES = {daskem.BernoulliMixture: 2, daskem.CategoricalMixture: 3, daskem.PoissonMixture: 5}
+
+
 @pytest.mark.filterwarnings("ignore::daskem.DegenerateFitWarning")
-@parametrize_with_checks([GaussianMixture()], expected_failed_checks=lambda _: EXPECTED_FAILURES)
-def test_scikit_learns_own_checks(estimator, check):
+@parametrize_with_checks(MIXTURES, expected_failed_checks=lambda _: EXPECTED_FAILURES)
+def test_scikit_learns_own_checks(estimator, check, monkeypatch):
+    """The checks make real numbers, so for discrete models each is mapped into the support as it is read."""
+    screen = Screen.__call__
+
+    def in_support(self, read, place):
+        values = np.array(read.values)
+        np.mod(np.floor(7 * values), N_VALUES[type(estimator)], out=values, where=np.isfinite(values))
+        return screen(self, read.replace(stored=values), place)
+
+    if type(estimator) in N_VALUES:
+        monkeypatch.setattr(Screen, "__call__", in_support)
     check(estimator)
 
 

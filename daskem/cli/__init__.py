@@ -6,7 +6,6 @@ import os
 import signal
 import sys
 import warnings
-from typing import Any
 
 import click
 
@@ -18,7 +17,7 @@ def _one_line(message: object) -> str:
     return "".join(char if char.isprintable() else "?" for char in " ".join(str(message).split()))
 
 
-def _show_warning(message: Warning | str, *unused: Any, **also_unused: Any) -> None:
+def _show_warning(message: Warning | str, *unused: object, **also_unused: object) -> None:
     click.echo(f"Warning: {_one_line(message)}", err=True)
 
 

@@ -119,7 +119,7 @@ def segments(model_file: str, data: str, lengths: str | None, **options: Any) ->
         raise click.UsageError(f"Only an HMM has segments, and {model_file} is a {type(model).__name__}.")
     with shared.opened(data, options) as rows, task_bars():
         runs = model.segments(rows, **shared.sequence_options(model, lengths))
-    np.savetxt(sys.stdout, runs, "%d", ",", header=",".join(runs.dtype.names), comments="")
+    np.savetxt(sys.stdout, runs, "%d", ",", header=",".join(runs.dtype.names or ()), comments="")
 
 
 @daskem_command.command()

@@ -11,11 +11,12 @@ import click
 
 import daskem
 
-Option: TypeAlias = Callable[[Callable[..., Any]], Callable[..., Any]]
+Command: TypeAlias = Callable[..., None]
+Option: TypeAlias = Callable[[Command], Command]
 
 
 def _together(*options: Option) -> Option:
-    def decorate(command: Callable[..., Any]) -> Callable[..., Any]:
+    def decorate(command: Command) -> Command:
         for option in reversed(options):
             command = option(command)
         return command
@@ -23,7 +24,7 @@ def _together(*options: Option) -> Option:
     return decorate
 
 
-def _literal(text: str) -> Any:
+def _literal(text: str) -> object:
     try:
         return ast.literal_eval(text)
     except (ValueError, SyntaxError):
@@ -73,9 +74,7 @@ data_options = _together(
 )
 
 lengths_option: Option = click.option(
-    "--lengths",
-    type=click.Path(exists=True, dir_okay=False),
-    help="For HMMs: a text file of sequence lengths.",
+    "--lengths", type=click.Path(exists=True, dir_okay=False), help="For HMMs: a text file of sequence lengths."
 )
 
 model_options = _together(
@@ -154,17 +153,12 @@ def make_estimator(model_name: str, settings: dict[str, str], **given: Any) -> A
     return kind(**chosen)
 
 
-def model_destination(output: str | None, overwrite: bool, rows: Any, checkpoint: str | None) -> Path:
+def model_destination(output: str | None, overwrite: bool, rows: object, checkpoint: str | None) -> Path:
     """Checked before the fit, which may take hours. A model that -o names is replaced; nothing else is."""
     path = Path(output or "model.npz")
     if path.suffix.lower() in (".csv", ".tsv", ".parquet", ".zarr", ".npy"):
         raise click.UsageError(f"-o names the model file, such as model.npz. `daskem predict` writes {path.suffix}.")
     if checkpoint and Path(checkpoint).resolve() == path.resolve():
         raise click.UsageError("The checkpoint and the model need a file each.")
-    if output and path.is_file() and not overwrite:
-        try:
-            overwrite = daskem.load(path) is not None
-        except ValueError:
-            raise click.UsageError(f"{path} exists and is not a model. Use --overwrite to replace it.") from None
-    daskem.check_destination(rows, path, overwrite)
+    daskem.check_destination(rows, path, overwrite, is_model=output is not None)
     return path

@@ -4,20 +4,9 @@ Dask, zarr, xarray and pandas are imported only once an input needs them, so tha
 """
 
 from daskem.data.description import describe
-from daskem.data.destination import check_destination
 from daskem.data.opening import open
-from daskem.data.rows import Chunk, Output, Part, RowFunction, Rows
-from daskem.data.writing import convert, write
+from daskem.data.output.destination import check_destination
+from daskem.data.output.writing import convert, write
+from daskem.data.rows import Output, Part, RowFunction, Rows
 
-__all__ = [
-    "Chunk",
-    "Output",
-    "Part",
-    "RowFunction",
-    "Rows",
-    "check_destination",
-    "convert",
-    "describe",
-    "open",
-    "write",
-]
+__all__ = ["Output", "Part", "RowFunction", "Rows", "check_destination", "convert", "describe", "open", "write"]

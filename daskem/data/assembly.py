@@ -1,25 +1,29 @@
-"""From the arrays that a task has read to a `Chunk`: axes flattened, columns joined, missing cells marked."""
+"""From the arrays that a task has read to a `Block`: axes flattened, columns joined, missing cells marked."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import reduce
 from math import prod
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from daskem.data.rows import Chunk
+from daskem.blocks import Block
 from daskem.data.weights import checked_weights
+from daskem.records import Array
 
-Role = Literal["values", "mask", "weights", "groups"]
+MASK, WEIGHTS = "mask", "weights"
+"""The side columns that become a block's `observed` and `weights`. Several of one name multiply."""
 
 
 @dataclass(frozen=True)
 class Placement:
     """What an array is for, and how its axes lie among the rows."""
 
-    role: Role
+    side: str | None
+    """The name of a side column, or None for features."""
     row_axes: tuple[int | None, ...]
     """For each row axis the array's own axis, or None where the array is broadcast."""
     feature_axes: tuple[int, ...] = ()
@@ -27,7 +31,7 @@ class Placement:
     def row_shape(self, shape: Sequence[int]) -> tuple[int, ...]:
         return tuple(1 if axis is None else shape[axis] for axis in self.row_axes)
 
-    def flatten(self, array: NDArray[Any], row_shape: tuple[int, ...]) -> NDArray[Any]:
+    def flatten(self, array: Array, row_shape: tuple[int, ...]) -> Array:
         """(rows, columns), as a view where the strides allow."""
         own = [axis for axis in self.row_axes if axis is not None] + list(self.feature_axes)
         own_shape = self.row_shape(array.shape)
@@ -45,27 +49,26 @@ class Assembly:
     columns: tuple[int, ...] | None = None
     """The features to keep, in order."""
 
-    def __call__(self, arrays: Sequence[NDArray[Any]]) -> Chunk:
+    def __call__(self, arrays: Sequence[Array]) -> Block:
         placed = list(zip(self.placements, arrays, strict=True))
         row_shape = _common_row_shape(placed)
-        flat: dict[Role, list[NDArray[Any]]] = {"values": [], "mask": [], "weights": [], "groups": []}
-        missing: list[NDArray[np.bool_] | None] = []
+        features, missing, columns = [], [], defaultdict[str, list[Array]](list)
         for placement, array in placed:
-            if placement.role == "values":
+            if placement.side is None:
                 cells = self._missing_cells(array)
                 missing.append(None if cells is None else placement.flatten(cells, row_shape))
-            elif np.ma.isMaskedArray(array) and placement.role != "groups":
-                array = np.ma.filled(array, 0)
-            flat[placement.role].append(placement.flatten(np.asarray(array), row_shape))
+                features.append(placement.flatten(np.asarray(array), row_shape))
+            else:
+                columns[placement.side].append(placement.flatten(_filled(array, placement.side), row_shape)[:, 0])
 
-        values, usable = self._join(flat["values"], missing)
-        masks = [_as_mask(mask[:, 0]) for mask in flat["mask"]] + ([] if usable is None else [usable])
+        values, usable = self._join(features, missing)
+        masks = [_as_mask(mask) for mask in columns.pop(MASK, [])] + ([] if usable is None else [usable])
         mask = reduce(np.logical_and, masks) if masks else None
-        factors = [_as_weights(weights[:, 0], values, mask) for weights in flat["weights"]]
+        factors = [_as_weights(weights, values, mask) for weights in columns.pop(WEIGHTS, [])]
         weights = reduce(np.multiply, factors) if factors else None
-        return Chunk(values, weights, mask, flat["groups"][-1][:, 0] if flat["groups"] else None)
+        return Block(values, weights, observed=mask, side={name: each[-1] for name, each in columns.items()})
 
-    def _missing_cells(self, array: NDArray[Any]) -> NDArray[np.bool_] | None:
+    def _missing_cells(self, array: Array) -> NDArray[np.bool_] | None:
         cells = None if type(array) is np.ndarray else np.ma.getmaskarray(array)
         if self.nodata is not None:
             equal = np.asarray(array) == self.nodata
@@ -73,8 +76,8 @@ class Assembly:
         return cells if cells is not None and cells.any() else None
 
     def _join(
-        self, blocks: Sequence[NDArray[Any]], missing: Sequence[NDArray[np.bool_] | None]
-    ) -> tuple[NDArray[Any], NDArray[np.bool_] | None]:
+        self, blocks: Sequence[Array], missing: Sequence[NDArray[np.bool_] | None]
+    ) -> tuple[Array, NDArray[np.bool_] | None]:
         """The values, and the usable rows if that is enough to tell which cells are missing."""
         values = self._side_by_side(blocks)
         if all(cells is None for cells in missing):
@@ -89,13 +92,13 @@ class Assembly:
                 return values, ~empty[:, 0]
         return np.where(cells, np.nan, values), None
 
-    def _side_by_side(self, blocks: Sequence[NDArray[Any]]) -> NDArray[Any]:
+    def _side_by_side(self, blocks: Sequence[Array]) -> Array:
         # Joined in F order, where a variable is one contiguous copy.
         joined = blocks[0] if len(blocks) == 1 else np.concatenate([block.T for block in blocks]).T
         return joined if self.columns is None else joined[:, self.columns]
 
 
-def _common_row_shape(placed: Sequence[tuple[Placement, NDArray[Any]]]) -> tuple[int, ...]:
+def _common_row_shape(placed: Sequence[tuple[Placement, Array]]) -> tuple[int, ...]:
     shapes = [placement.row_shape(array.shape) for placement, array in placed]
     try:
         return shapes[0] if len(shapes) == 1 else np.broadcast_shapes(*shapes)
@@ -106,11 +109,19 @@ def _common_row_shape(placed: Sequence[tuple[Placement, NDArray[Any]]]) -> tuple
         ) from None
 
 
-def _as_mask(array: NDArray[Any]) -> NDArray[np.bool_]:
+def _filled(column: Array, name: str) -> Array:
+    """What a masked array hides counts for nothing, or is missing."""
+    if not np.ma.is_masked(column):
+        return np.asarray(column)
+    hidden: Any = 0 if name in (MASK, WEIGHTS) else np.nan if column.dtype.kind in "biuf" else None
+    return np.where(np.ma.getmaskarray(column), hidden, np.asarray(column))
+
+
+def _as_mask(array: Array) -> NDArray[np.bool_]:
     return (np.nan_to_num(array) if array.dtype.kind == "f" else array).astype(bool, copy=False)
 
 
-def _as_weights(weights: NDArray[Any], values: NDArray[Any], mask: NDArray[np.bool_] | None) -> NDArray[np.float64]:
+def _as_weights(weights: Array, values: Array, mask: NDArray[np.bool_] | None) -> NDArray[np.float64]:
     if weights.dtype.kind == "f" and (unknown := np.isnan(weights)).any():
         # Cell areas are often NaN on land, which is harmless where the row is left out anyway.
         unused = np.isnan(values).all(axis=1)

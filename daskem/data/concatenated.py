@@ -1,15 +1,13 @@
 """Several inputs, one after the other."""
 
-from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
 from functools import cached_property
-from math import nan
-from typing import Any
 
 import numpy as np
 
-from daskem.data.results import lazy_results
-from daskem.data.rows import Output, Part, RowFunction, Rows
+from daskem.data.output.results import lazy_results
+from daskem.data.planning import lengths_of, one_after_another
+from daskem.data.rows import Data, Graph, Output, Part, RowFunction, RowResult, Rows
 
 
 class Concatenated(Rows):
@@ -25,34 +23,26 @@ class Concatenated(Rows):
             raise ValueError(f"The sequences must have the same features, but they have {sorted(widths)} of them.")
         self.n_features, self.feature_names = first.n_features, names
         self.dtype = np.result_type(*(member.dtype for member in members))
-        self.sources = tuple(path for member in members for path in member.sources)
+        self.paths = tuple(path for member in members for path in member.paths)
         known = all(member.shape is not None for member in members)
         self.shape = (sum(member.shape[0] for member in members if member.shape),) if known else None
 
     @cached_property
     def parts(self) -> Sequence[Part]:
-        parts, start = [], 0
-        for part in (part for member in self.members for part in member.parts):
-            if self.shape is None or part.region is None:
-                parts.append(replace(part, region=None))
-            else:
-                stop = start + part.region[0].stop - part.region[0].start
-                parts.append(replace(part, region=(slice(start, stop),)))
-                start = stop
-        return parts
+        parts = [part for member in self.members for part in member.parts]
+        return one_after_another(parts, None if self.shape is None else lengths_of(parts))
 
     @cached_property
-    def graph(self) -> Mapping[Hashable, Any]:
+    def graph(self) -> Graph:
         return {key: task for member in self.members for key, task in member.graph.items()}
 
-    def attach(self, *, weights: Any = None, groups: Any = None) -> Rows:
-        if weights is not None or groups is not None:
-            raise ValueError("Weights and groups cannot be attached to a list of inputs.")
+    def attach(self, name: str, column: Data) -> Rows:
+        if column is not None:
+            raise ValueError(f"The {name} cannot be attached to a list of inputs.")
         return self
 
     def with_features(self, names: Sequence[str]) -> Rows:
         return Concatenated([each.with_features(names) if each.feature_names else each for each in self.members])
 
-    def map(self, function: RowFunction, outputs: Mapping[str, Output]) -> dict[str, Any]:
-        lengths: Any = tuple(part.region[0].stop - part.region[0].start if part.region else nan for part in self.parts)
-        return lazy_results(self.parts, self.graph, (lengths,), function, outputs)
+    def map(self, function: RowFunction, outputs: Mapping[str, Output]) -> dict[str, RowResult]:
+        return lazy_results(self.parts, self.graph, (lengths_of(self.parts),), function, outputs)

@@ -3,15 +3,15 @@
 from collections.abc import Callable
 from math import prod
 from typing import Any, TypeVar
-from uuid import uuid4
 
+from daskem.blocks import Block
 from daskem.data.opening import open
-from daskem.data.rows import Chunk, Rows
+from daskem.data.rows import Data, Rows
 
 Result = TypeVar("Result")
 
 
-def describe(X: Any) -> dict[str, Any]:
+def describe(X: Data) -> dict[str, Any]:
     """Plain values for `daskem inspect`. The rows are None where only a pass could count them."""
     rows = open(X)
     regions = [part.region for part in rows.parts if part.region is not None]
@@ -33,20 +33,14 @@ def describe(X: Any) -> dict[str, Any]:
     }
 
 
-def probe(rows: Rows, question: Callable[[Chunk], Result]) -> Result:
-    """The answer for the first part, read wherever its dependencies lie."""
-    part = rows.parts[0]
-    if not part.dependencies:
-        return question(part.read())
-    from dask.delayed import Delayed
-    from dask.task_spec import Task, TaskRef
+def probe(rows: Rows, question: Callable[[Block], Result]) -> Result:
+    """The answer for the first part."""
+    if rows.in_memory:
+        return question(rows.parts[0].read())
+    from daskem.data.tasks import ask_parts
 
-    key = f"probe-{uuid4().hex}"
-    inputs: Any = part.dependencies
-    task = Task(key, question, Task(None, part.read, *map(TaskRef, inputs)))
-    answer: Result = Delayed(key, {**rows.graph, key: task}).compute()
-    return answer
+    return ask_parts(rows.parts[:1], rows.graph, question)[0]
 
 
-def _size(chunk: Chunk) -> int:
-    return chunk.values.nbytes
+def _size(block: Block) -> int:
+    return block.stored.nbytes

@@ -1,17 +1,17 @@
 """From whatever the user gave to the reader for it."""
 
 import os
-from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from daskem.data.arrays.files import open_h5py_object, open_hdf5, open_npy
+from daskem.data.arrays.labelled import open_data_array, open_dataset
+from daskem.data.arrays.sources import Group, MemorySource, Source, Variable, is_instance
 from daskem.data.extras import require
-from daskem.data.files import open_h5py_object, open_hdf5, open_npy
-from daskem.data.labelled import open_data_array, open_dataset
-from daskem.data.sources import Group, MemorySource, Source, Variable, is_instance
+from daskem.data.rows import Data, StorageOptions
 
 _HDF5_SUFFIXES = (".h5", ".hdf5", ".hdf", ".he5", ".h5ad")
 
@@ -20,7 +20,7 @@ _HDF5_SUFFIXES = (".h5", ".hdf5", ".hdf", ".he5", ".h5ad")
 class Locator:
     nodata: float | None = None
     fill_absent: bool = False
-    storage_options: Mapping[str, Any] | None = None
+    storage_options: StorageOptions = None
 
     def locate(self, source: Any) -> Variable | Group:
         if isinstance(source, np.ndarray):
@@ -50,6 +50,12 @@ class Locator:
         except ValueError as error:
             raise ValueError(f"The data is not a rectangular array: {error}") from error
 
+    def variable(self, source: Data) -> Variable:
+        found = self.locate(source)
+        if isinstance(found, Group):
+            raise ValueError(f"{found.title} is a group, but one array is needed. It has: {found.listing()}.")
+        return found
+
     def _locate_path(self, location: str) -> Variable | Group:
         if "://" in location:
             if location.startswith(("s3://", "s3a://")):
@@ -70,14 +76,16 @@ class Locator:
         if suffix == ".npy":
             return open_npy(path)
         if suffix in (".nc", ".nc4"):
-            return self._locate_dataset(require("xarray", "xarray").open_dataset(path, decode_coords="all"))
+            return self._locate_dataset(
+                require("xarray", "xarray").open_dataset(path, decode_coords="all", decode_timedelta=False)
+            )
         raise ValueError(
             f"The format of {path} is not known from its suffix. Give a zarr store, or a .zip, .npy, .h5, "
             ".nc, .parquet, .csv or .tsv file."
         )
 
     def _dask_source(self, array: Any) -> Source:
-        from daskem.data.dask_source import open_dask_array
+        from daskem.data.arrays.dask_source import open_dask_array
 
         return open_dask_array(array, self.nodata, self.fill_absent)
 
@@ -85,7 +93,7 @@ class Locator:
         return open_dataset(dataset, "The dataset", lambda array: open_data_array(array, self._dask_source))
 
     def _locate_zarr(self, source: Any, inner: str = "") -> Variable | Group:
-        from daskem.data.zarr_source import open_zarr
+        from daskem.data.zarr.source import open_zarr
 
         options = self.storage_options if isinstance(source, str) else None
         return open_zarr(source, inner, self.nodata, self.fill_absent, options)

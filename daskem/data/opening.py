@@ -11,23 +11,25 @@ from typing import Any, Literal
 import numpy as np
 
 from daskem.data import tables
-from daskem.data.arrangement import FeatureDims, arrange_array, arrange_variables
-from daskem.data.array_rows import ArrayRows
+from daskem.data.arrays.arrangement import FeatureDims, arrange_array, arrange_variables
+from daskem.data.arrays.rows import ArrayRows
+from daskem.data.arrays.sources import COPY_ATTRIBUTE, Group, MemorySource, Variable
+from daskem.data.assembly import MASK, WEIGHTS
 from daskem.data.locating import Locator
-from daskem.data.rows import Rows
-from daskem.data.sources import COPY_ATTRIBUTE, Group, MemorySource, Variable
+from daskem.data.rows import Data, Rows, StorageOptions
 
 
 def open(
-    source: Any,
+    source: Data,
     *,
     variables: str | Sequence[str] | None = None,
     feature_dims: FeatureDims = None,
     nodata: float | None = None,
-    mask: Any = None,
-    weights: Any = None,
+    mask: Data = None,
+    weights: Data = None,
+    side: Mapping[str, Data] | None = None,
     absent_chunks: Literal["error", "fill"] | None = None,
-    storage_options: Mapping[str, Any] | None = None,
+    storage_options: StorageOptions = None,
     delimiter: str | None = None,
     decimal: str | None = None,
     header: bool | None = None,
@@ -46,6 +48,8 @@ def open(
         The value that marks a missing cell, as NaN does.
     mask, weights : array, path or name of a variable, optional
         One value a row, or an array that broadcasts to the rows. The mask is true for the rows to use.
+    side : dict, optional
+        More such arrays by name, of any type, which your own model finds in `block.side`.
     absent_chunks : {"error", "fill"}, default "error"
         What to do about absent zarr chunks whose fill value is neither NaN nor `nodata`.
     storage_options : dict, optional
@@ -58,7 +62,7 @@ def open(
     if isinstance(source, Rows):
         fixed = {"variables": variables, "nodata": nodata, "mask": mask, "storage_options": storage_options}
         _refuse({**fixed, **array_options, **table_options}, "data that is already open")
-        return source if weights is None else source.attach(weights=weights)
+        return _with_side(source.attach(WEIGHTS, weights), side)
     if not (isinstance(source, str) and "://" in source):
         _refuse({"storage_options": storage_options or None}, "anything but a URL")
     if isinstance(source, list | tuple) and source and isinstance(source[0], str | os.PathLike):
@@ -73,7 +77,7 @@ def open(
     if not isinstance(source, np.ndarray) and tables.is_table(source, storage_options):
         _refuse(array_options, "a table")
         dialect = {name: value for name, value in table_options.items() if value is not None}
-        return tables.open_table(
+        table = tables.open_table(
             source,
             variables=names,
             nodata=nodata,
@@ -82,6 +86,7 @@ def open(
             storage_options=storage_options,
             **dialect,
         )
+        return _with_side(table, side)
 
     _refuse(table_options, "arrays")
     if absent_chunks not in (None, "error", "fill"):
@@ -99,17 +104,27 @@ def open(
         arranged = arrange_array(found.variable("values"), feature_dims)
         own_weights = "weights" if copy["has_weights"] else None
     else:
-        chosen = _choose(found, names, [name for name in (mask, weights) if isinstance(name, str)])
+        chosen = _choose(
+            found, names, [name for name in (mask, weights, *(side or {}).values()) if isinstance(name, str)]
+        )
         if len(chosen) == 1 and not found.is_dataset:
             arranged = arrange_array(chosen.popitem()[1], feature_dims)
         else:
             arranged = arrange_variables(chosen, feature_dims)
     axes, fields, feature_names = arranged
     rows = ArrayRows(axes, tuple(fields), feature_names, partial(_open_beside, locator, group), nodata)
-    return rows.with_array("mask", mask).attach(weights=own_weights).attach(weights=weights)
+    return _with_side(rows.attach(MASK, mask).attach(WEIGHTS, own_weights).attach(WEIGHTS, weights), side)
 
 
-def _refuse(options: Mapping[str, Any], what: str) -> None:
+def _with_side(rows: Rows, side: Mapping[str, Data] | None) -> Rows:
+    for name, column in (side or {}).items():
+        if name in (MASK, WEIGHTS):
+            raise ValueError(f"A side column cannot be named {name!r}. Use {name}=, or another name.")
+        rows = rows.attach(name, column)
+    return rows
+
+
+def _refuse(options: Mapping[str, object], what: str) -> None:
     for name, value in options.items():
         if value is not None:
             raise ValueError(f"{name}= does not apply to {what}. Leave it out.")
@@ -136,14 +151,11 @@ def _numeric(variable: Variable) -> Variable:
         raise ValueError(f"The data is not numeric ({error}). Encode or drop what is not.") from error
 
 
-def _open_beside(locator: Locator, group: Group | None, source: Any) -> Variable:
-    """A mask, weights or groups."""
+def _open_beside(locator: Locator, group: Group | None, source: Data) -> Variable:
+    """A side column."""
     if group and isinstance(source, str) and "://" not in source:
         if found_by_name := group.get(source):
             return found_by_name
         if not Path(source).exists():
             raise ValueError(f"{source!r} is neither a path nor an array of the data, which has: {group.listing()}.")
-    found = locator.locate(source)
-    if isinstance(found, Group):
-        raise ValueError(f"{found.title} is a group, but one array is needed. It has: {found.listing()}.")
-    return found
+    return locator.variable(source)

@@ -1,10 +1,12 @@
 """Where to cut the row axes, so that each task reads a useful amount. Only the layout decides."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import accumulate, pairwise, product
-from math import prod
+from math import nan, prod
 
-from daskem.data.sources import Box, Units
+from daskem.data.arrays.sources import Units
+from daskem.data.rows import Box, Part
 
 MIB = 2**20
 PART_BYTES = 16 * MIB
@@ -42,6 +44,16 @@ def plan_grid(shape: Sequence[int], units: Units, n_rows: int) -> Grid:
 def boxes(grid: Grid) -> Iterator[Box]:
     """The box of each part, in C order."""
     return product(*([slice(*ends) for ends in pairwise(accumulate(axis, initial=0))] for axis in grid))
+
+
+def lengths_of(parts: Sequence[Part]) -> tuple[int, ...]:
+    """Of parts with one axis of rows. As in Dask, NaN stands for a length that only reading would tell."""
+    return tuple(part.region[0].stop - part.region[0].start if part.region else nan for part in parts)  # type: ignore[misc]
+
+
+def one_after_another(parts: Sequence[Part], lengths: Sequence[int] | None) -> list[Part]:
+    regions = [None] * len(parts) if lengths is None else boxes((tuple(lengths),))
+    return [replace(part, region=region) for part, region in zip(parts, regions, strict=True)]
 
 
 def _batch_even(size: int, unit: int, room: int) -> tuple[int, ...]:

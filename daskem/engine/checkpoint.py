@@ -1,19 +1,18 @@
 """The whole state of a fit on disk, so that running the same call again goes on where it stopped."""
 
 import logging
-import os
 import reprlib
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from daskem import archive
 from daskem.data import check_destination
-from daskem.engine.dataset import Dataset
+from daskem.drafts import PathLike, remove_drafts
 from daskem.engine.loop import Run
-from daskem.records import Record
+from daskem.engine.passes.dataset import Dataset
+from daskem.records import Record, Tree
 
 logger = logging.getLogger("daskem")
 
@@ -23,7 +22,7 @@ _WAY_OUT = "Delete it or give another path to start afresh."
 
 
 class Checkpoint:
-    def __init__(self, path: str | os.PathLike[str], settings: Mapping[str, Any]) -> None:
+    def __init__(self, path: PathLike, settings: Mapping[str, Tree]) -> None:
         """`settings` are all that decides the fit's course, besides the data."""
         self.path, self.identity = path, dict(settings)
 
@@ -38,7 +37,7 @@ class Checkpoint:
             "the sequence lengths": data.screen.sequence_starts,
             _CONTENT: data.probe(),
         }
-        archive.remove_drafts(self.path)
+        remove_drafts(self.path)
         if not self.path.exists():
             self.save(data, seed, [])  # an unusable path should fail now, and not after the first pass
             return seed, []
@@ -50,7 +49,7 @@ class Checkpoint:
         return state["seed"], state["runs"]
 
     @staticmethod
-    def _read(path: Path) -> dict[str, Any]:
+    def _read(path: Path) -> dict[str, Tree]:
         try:
             state = archive.read(path, "checkpoint")
         except ValueError as error:
@@ -60,17 +59,11 @@ class Checkpoint:
         return state
 
     def save(self, data: Dataset, seed: int, runs: list[Run]) -> None:
-        state = {
-            "identity": self.identity,
-            "seed": seed,
-            "sample": data.drawn,
-            "position": data.position,
-            "runs": runs,
-        }
+        state = {"identity": self.identity, "seed": seed, "sample": data.drawn, "position": data.position, "runs": runs}
         archive.write(self.path, "checkpoint", state)
 
 
-def _differences(stored: Any, current: Any, name: str) -> Iterator[str]:
+def _differences(stored: Tree, current: Tree, name: str) -> Iterator[str]:
     """In words, by the innermost name that each has."""
     if name == _START:  # its numbers would say nothing
         yield from (name for _ in _differences(stored, current, ""))
@@ -91,11 +84,11 @@ def _differences(stored: Any, current: Any, name: str) -> Iterator[str]:
         yield name if name == _CONTENT else f"{name} ({_brief(stored)} there, {_brief(current)} here)"
 
 
-def _is_nested(value: Any) -> bool:
+def _is_nested(value: Tree) -> bool:
     return isinstance(value, tuple | list) and not all(map(np.isscalar, value))
 
 
-def _brief(value: Any) -> str:
+def _brief(value: Tree) -> str:
     if isinstance(value, list) and _is_nested(value):
         return f"a list of {len(value)}"
     return (

@@ -8,17 +8,17 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 
 from daskem.blocks import Block, Survey
-from daskem.engine.accelerated import Accelerated
 from daskem.engine.checkpoint import Checkpoint
-from daskem.engine.corrected import Corrected
-from daskem.engine.dataset import Dataset, sample_capacity, survey_of
-from daskem.engine.evaluation import Request
 from daskem.engine.limits import refuse_if_too_large
 from daskem.engine.loop import CONVERGED, Rule, Run, Stopping, iterate
-from daskem.engine.online import Stepwise
-from daskem.engine.plain import PlainEM
-from daskem.engine.sampling import Sample
-from daskem.engine.starting import Starter
+from daskem.engine.passes.dataset import Dataset, sample_capacity, survey_of
+from daskem.engine.passes.evaluation import Request
+from daskem.engine.passes.sampling import Sample
+from daskem.engine.rules.accelerated import Accelerated
+from daskem.engine.rules.corrected import Corrected
+from daskem.engine.rules.plain import PlainEM
+from daskem.engine.rules.stepwise import Stepwise
+from daskem.engine.starts.starting import Starter
 from daskem.protocols import Model
 from daskem.records import Array, Tree
 
@@ -170,9 +170,7 @@ class Fitting:
                 self.runs[number] = run.replace(stop_reason=reason)
 
     def run(
-        self,
-        callback: Callable[[Progress], Any] | None = None,
-        referee: Callable[["Fitting"], None] | None = None,
+        self, callback: Callable[[Progress], object] | None = None, referee: Callable[["Fitting"], None] | None = None
     ) -> list[Fit]:
         """`referee` may stop runs after each pass."""
         for _ in iterate(self.rules, self.runs, self.data.evaluate):
@@ -185,10 +183,7 @@ class Fitting:
             leader = max(self.runs, key=lambda run: run.accepted.objective)
             iteration = max(len(run.history) for run in self.runs) - 1
             logger.info(
-                "iteration %d: objective %.9g, about %.2g to gain",
-                iteration,
-                leader.history[-1],
-                leader.remaining,
+                "iteration %d: objective %.9g, about %.2g to gain", iteration, leader.history[-1], leader.remaining
             )
             if callback and callback(
                 Progress(iteration, self.data.n_reads, leader.history[-1], leader.remaining, leader.accepted.params)

@@ -4,13 +4,12 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
-from daskem.engine.evaluation import Evaluation, Request
+from daskem.engine.passes.evaluation import Evaluation, Request
 from daskem.protocols import Model
-from daskem.records import Record, Tree, leaves
+from daskem.records import Array, Record, Tree, leaves
 
 CONVERGED = ("tol", "param_tol")
 
@@ -36,7 +35,7 @@ class Run(Record):
     remaining: float = math.inf
     """The estimated gain still to come."""
     stop_reason: str | None = None
-    memory: Any = None
+    memory: Tree = None
     """The rule's own."""
 
     @property
@@ -113,7 +112,7 @@ def largest_change(before: Tree, after: Tree) -> float:
     return max(changes)
 
 
-def _real_leaves(params: Tree) -> Iterator[Any]:
+def _real_leaves(params: Tree) -> Iterator[Array]:
     """Without counters and flags, which a given start may lack."""
     return (leaf for leaf in leaves(params) if np.asarray(leaf).dtype.kind == "f")
 

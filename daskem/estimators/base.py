@@ -2,7 +2,6 @@
 
 import itertools
 import math
-import os
 import sys
 import traceback
 import warnings
@@ -10,35 +9,31 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
-from typing import Any, ClassVar, Self
+from typing import ClassVar, Generic, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
+from sklearn.utils import Tags
+from typing_extensions import TypeVar
 
 from daskem import archive, data
 from daskem.data import Rows
-from daskem.data.rows import other_features
+from daskem.data.rows import Data, other_features
+from daskem.drafts import PathLike
 from daskem.engine.checkpoint import Checkpoint
-from daskem.engine.dataset import Dataset, fit_resources
 from daskem.engine.fitting import Algorithm, Fit, Fitting, Problem, Progress, Start
 from daskem.engine.loop import Stopping
-from daskem.engine.screening import Screen
+from daskem.engine.passes.dataset import Dataset, fit_resources
+from daskem.engine.passes.screening import Screen
 from daskem.estimators import display
-from daskem.estimators.settings import (
-    BOOLEAN,
-    FUNCTION,
-    NONE,
-    PATH,
-    SEED,
-    generator,
-    integer,
-    number,
-    one_of,
-    setting,
-)
+from daskem.estimators.docstrings import with_inherited_entries
+from daskem.estimators.settings import BOOLEAN, FUNCTION, NONE, PATH, SEED, generator, integer, number, one_of, setting
+from daskem.learned import knowing, learned_by
 from daskem.protocols import Model
-from daskem.records import Array, Record, Tree
+from daskem.records import Array, Record, Seed, Tree
+
+ModelKind = TypeVar("ModelKind", bound=Model, default=Model, covariant=True)
 
 _NOT_CONVERGED = {
     "max_iter": "it reached the limit on iterations. Raise that, or raise tol",
@@ -52,7 +47,7 @@ class DegenerateFitWarning(UserWarning):
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
-class Estimator(BaseEstimator, ABC):  # type: ignore[misc]
+class Estimator(BaseEstimator, ABC, Generic[ModelKind]):  # type: ignore[misc]
     """The parameters, attributes and methods of every estimator.
 
     Parameters
@@ -97,23 +92,27 @@ class Estimator(BaseEstimator, ABC):  # type: ignore[misc]
     tol: float = setting(1e-6, number(0))
     param_tol: float | None = setting(None, number(0) | NONE)
     n_init: int = setting(1, integer(1))
-    random_state: Any = setting(None, SEED)
-    checkpoint: str | os.PathLike[str] | None = setting(None, PATH | NONE)
-    callback: Callable[[Progress], Any] | None = setting(None, FUNCTION | NONE)
+    random_state: Seed = setting(None, SEED)
+    checkpoint: PathLike | None = setting(None, PATH | NONE)
+    callback: Callable[[Progress], object] | None = setting(None, FUNCTION | NONE)
     verbose: int = setting(0, integer(0) | BOOLEAN)
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        cls.__doc__ = with_inherited_entries(cls.__doc__, [base.__doc__ for base in cls.__bases__])
 
     _not_saved: ClassVar = ("checkpoint", "callback")
     """Settings that belong to one run on one machine."""
 
     @abstractmethod
-    def _training_data(self, X: Any, sample_weight: Any = None) -> AbstractContextManager[Dataset]: ...
+    def _training_data(self, X: Data, sample_weight: Data = None) -> AbstractContextManager[Dataset]: ...
 
     @abstractmethod
     def _problem(self, dataset: Dataset) -> Problem:
         """The model, its start and its limits, from the settings."""
 
     @abstractmethod
-    def _model(self, n_features: int) -> Model: ...
+    def _model(self, n_features: int) -> ModelKind: ...
 
     @abstractmethod
     def _publish(self, fit: Fit) -> None:
@@ -127,9 +126,10 @@ class Estimator(BaseEstimator, ABC):  # type: ignore[misc]
         """The attributes that make a model, whether a fit or the user has set them."""
         return ["n_features_in_"]
 
-    def _fitted_model(self) -> Any:
-        """The model with the settings that it took from the data."""
-        return self._model(self._n_features())
+    def _fitted_model(self) -> ModelKind:
+        """The model with the settings that it took from the data. One that was set by hand took none."""
+        model = self._model(self._n_features())
+        return knowing(model, self.learned_) if hasattr(self, "learned_") else model
 
     def _n_parameters(self) -> int:
         return int(self._fitted_model().n_parameters(self._parameters()))
@@ -151,12 +151,12 @@ class Estimator(BaseEstimator, ABC):  # type: ignore[misc]
     def _seed(self) -> int:
         return int(generator(self.random_state).integers(2**63))
 
-    def _settings(self) -> dict[str, Any]:
+    def _settings(self) -> dict[str, Tree]:
         """The settings as plain values."""
         settings = {name: value for name, value in self.get_params(deep=False).items() if name not in self._not_saved}
         return {name: _plain(value) for name, value in settings.items()}
 
-    def _identity(self) -> dict[str, Any]:
+    def _identity(self) -> dict[str, Tree]:
         """What decides the course of a fit, besides the data."""
         free = "verbose", "verbose_interval", "max_iter", "n_iter", "warm_start"
         settings = {name: value for name, value in self._settings().items() if name not in free}
@@ -165,19 +165,19 @@ class Estimator(BaseEstimator, ABC):  # type: ignore[misc]
     @abstractmethod
     def _attributes_to_start_from(self) -> Tree | None: ...
 
-    def _checkpoint(self, **more: Any) -> Checkpoint | None:
+    def _checkpoint(self, **more: Tree) -> Checkpoint | None:
         return None if self.checkpoint is None else Checkpoint(self.checkpoint, self._identity() | more)
 
-    def _report(self, progress: Progress) -> Any:
+    def _report(self, progress: Progress) -> object:
         if self.verbose and progress.iteration % getattr(self, "verbose_interval", 1) == 0:
             passes = display.passes(progress.n_passes)
             print(f"Iteration {progress.iteration}: objective {progress.objective:.9g}, {passes}")
         return self.callback and self.callback(progress)
 
-    def _fit_on(self, dataset: Dataset, quietly: bool = False) -> None:
-        problem = self._problem(dataset)
-        fitting = Fitting([problem], dataset, self._seed(), self._checkpoint())
-        self._adopt(fitting.run(self._report)[0], dataset.rows, quietly)
+    def _fit_on(self, dataset: Dataset, quietly: bool = False) -> Fit:
+        (fit,) = Fitting([self._problem(dataset)], dataset, self._seed(), self._checkpoint()).run(self._report)
+        self._adopt(fit, dataset.rows, quietly)
+        return fit
 
     def _adopt(self, fit: Fit, rows: Rows, quietly: bool = False) -> None:
         self.n_features_in_ = rows.n_features
@@ -189,6 +189,7 @@ class Estimator(BaseEstimator, ABC):  # type: ignore[misc]
         self.lower_bound_, self.history_ = fit.objective, fit.history
         self.n_iter_, self.n_passes_ = fit.n_iter, fit.n_passes
         self.n_samples_, self.n_masked_ = fit.n_samples, fit.n_masked
+        self.learned_ = learned_by(fit.model, self._model(rows.n_features))
         self._publish(fit)
         if not quietly:
             self._warn_about(fit)
@@ -212,7 +213,7 @@ class Estimator(BaseEstimator, ABC):  # type: ignore[misc]
         self._require_fit()
         return self.n_features_in_
 
-    def _sampler(self, n_samples: int, random_state: Any) -> np.random.Generator:
+    def _sampler(self, n_samples: int, random_state: Seed) -> np.random.Generator:
         """Successive draws go on with the model's own random numbers, unless they are given others."""
         self._require_fit()
         if not integer(1).accepts(n_samples):
@@ -223,7 +224,7 @@ class Estimator(BaseEstimator, ABC):  # type: ignore[misc]
             self._draws = generator(self.random_state)
         return self._draws
 
-    def _open(self, X: Any, sample_weight: Any = None) -> Rows:
+    def _open(self, X: Data, sample_weight: Data = None) -> Rows:
         """Data for the fitted model, with columns matched by name where both have names."""
         return matched(data.open(X, weights=sample_weight), self._n_features(), self._names, type(self).__name__)
 
@@ -232,22 +233,23 @@ class Estimator(BaseEstimator, ABC):  # type: ignore[misc]
         with fit_resources() as resources:
             yield Dataset(rows, screen or self._screen(rows), resources)
 
-    def _state(self) -> dict[str, Any]:
+    def _state(self) -> dict[str, Tree]:
         """What a model file holds besides the settings."""
         state = {name: value for name, value in vars(self).items() if name.endswith("_") and name[0] != "_"}
         return state | ({"feature_names_in_": self._names} if self._names else {})
 
-    def _restore(self, state: dict[str, Any]) -> Self:
+    def _restore(self, state: dict[str, Tree]) -> Self:
         self.__dict__.update(state)
         if "feature_names_in_" in state:
             self.feature_names_in_ = np.array(state["feature_names_in_"], object)
         self._check_state()
+        self._fitted_model()
         return self
 
     def _check_state(self) -> None:
         """Raise ValueError unless the attributes make up a valid model."""
 
-    def save(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
+    def save(self, path: PathLike, *, overwrite: bool = False) -> None:
         """Write the fitted model to one file that `daskem.load` reads.
 
         An earlier model there is replaced atomically. Any other file is replaced only with `overwrite`.
@@ -256,12 +258,10 @@ class Estimator(BaseEstimator, ABC):  # type: ignore[misc]
         if not overwrite:
             archive.refuse_to_replace_other_files(path, "model")
         archive.write(
-            path,
-            "model",
-            {"class": type(self).__name__, "settings": self._settings(), "state": self._state()},
+            path, "model", {"class": type(self).__name__, "settings": self._settings(), "state": self._state()}
         )
 
-    def to_dict(self) -> dict[str, Any]:
+    def to_dict(self) -> dict[str, Tree]:
         """The fitted attributes as lists and numbers for JSON, named without their underscore."""
         self._require_fit()
         state = {name[:-1]: value for name, value in self._state().items() if not isinstance(value, Record)}
@@ -283,12 +283,12 @@ class Estimator(BaseEstimator, ABC):  # type: ignore[misc]
     def __str__(self) -> str:
         return self.summary() if hasattr(self, "lower_bound_") else repr(self)
 
-    def _repr_mimebundle_(self, **options: Any) -> dict[str, str]:
+    def _repr_mimebundle_(self, **options: object) -> dict[str, str]:
         if not hasattr(self, "lower_bound_"):
             return dict(super()._repr_mimebundle_(**options))
         return {"text/plain": self.summary(), "text/html": display.as_html(self._headline(), self._table())}
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.estimator_type = "density_estimator"
         tags.input_tags.allow_nan = getattr(self, "missing", "raise") != "raise"
@@ -307,7 +307,7 @@ def information(criterion: str, log_likelihood: float, weight: float, n_paramete
     return float((math.log(weight) if criterion == "bic" else 2) * n_parameters - 2 * log_likelihood)
 
 
-def given_start(params: Tree, *unused: Any) -> Tree:
+def given_start(params: Tree, *unused: object) -> Tree:
     return params
 
 
@@ -321,13 +321,13 @@ def matched(rows: Rows, n_features: int, names: Sequence[str] | None, reader: st
     return rows
 
 
-def _listed(value: Any) -> Any:
+def _listed(value: object) -> Tree:
     if isinstance(value, np.ndarray | np.generic):
         return value.tolist()
     return [_listed(each) for each in value] if isinstance(value, tuple | list) else value
 
 
-def _plain(value: Any) -> Any:
+def _plain(value: object) -> Tree:
     if isinstance(value, np.random.RandomState | np.random.Generator):
         return None
     if isinstance(value, set | frozenset):

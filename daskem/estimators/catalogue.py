@@ -1,11 +1,11 @@
 """The built-in estimators, by the names that the command line uses."""
 
 from daskem.estimators.base import Estimator
-from daskem.estimators.bayesian_mixture import BayesianGaussianMixture
-from daskem.estimators.discrete_mixtures import BernoulliMixture, CategoricalMixture, PoissonMixture
-from daskem.estimators.gaussian_mixture import GaussianMixture
-from daskem.estimators.hmms import BernoulliHMM, CategoricalHMM, GaussianHMM, PoissonHMM
-from daskem.estimators.student_mixture import StudentTMixture
+from daskem.estimators.hmm.emissions import BernoulliHMM, CategoricalHMM, GaussianHMM, PoissonHMM
+from daskem.estimators.mixtures.bayesian import BayesianGaussianMixture
+from daskem.estimators.mixtures.discrete import BernoulliMixture, CategoricalMixture, PoissonMixture
+from daskem.estimators.mixtures.gaussian import GaussianMixture
+from daskem.estimators.mixtures.student import StudentTMixture
 
 ESTIMATORS: dict[str, type[Estimator]] = {
     "gaussian": GaussianMixture,

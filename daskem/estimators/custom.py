@@ -2,35 +2,36 @@
 
 import zlib
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
 
+from daskem.data.rows import Data
 from daskem.engine.fitting import Fit, Start
 from daskem.estimators.base import given_start
 from daskem.estimators.independent import IndependentRowsEstimator
-from daskem.estimators.mixture import MixtureEstimator
+from daskem.estimators.mixtures.base import MixtureEstimator
 from daskem.estimators.settings import instance, one_of, setting
 from daskem.families.family import Family
+from daskem.learned import attributes_of
 from daskem.models.mixture import Mixture
 from daskem.protocols import Missing, Model
 from daskem.records import Record, Tree
 
 
-def _describe(definition: Model | Family) -> str:
+def describe_definition(definition: Model | Family) -> str:
     """What stands for code in a file: enough to tell one configuration from another."""
-    kind = type(definition)
-    names = [name for name in vars(definition) if not isinstance(getattr(kind, name, None), cached_property)]
-    return f"{kind.__qualname__}({', '.join(f'{name}={_shown(getattr(definition, name))}' for name in names)})"
+    attributes = (f"{name}={_shown(value)}" for name, value in attributes_of(definition).items())
+    return f"{type(definition).__qualname__}({', '.join(attributes)})"
 
 
-def _shown(value: Any) -> str:
+def _shown(value: object) -> str:
     """The same in every process, which `repr` need not be."""
     if isinstance(value, bool | int | float | str | None):
         return repr(value)
     if isinstance(value, Model | Family):
-        return _describe(value)
+        return describe_definition(value)
     if isinstance(value, Record):
         value = value.as_dict()
     if isinstance(value, dict | tuple | list):
@@ -71,8 +72,8 @@ class ModelEstimator(IndependentRowsEstimator):
     def _parameters(self) -> Tree:
         return self.params_
 
-    def _settings(self) -> dict[str, Any]:
-        return super()._settings() | {"model": _describe(self.model)}
+    def _settings(self) -> dict[str, Tree]:
+        return super()._settings() | {"model": describe_definition(self.model)}
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -100,16 +101,16 @@ class FamilyMixture(MixtureEstimator):
     def _family(self, n_features: int) -> Family:
         return self.family
 
-    def _publish_components(self, components: Tree, family: Any) -> None:
+    def _publish_components(self, components: Tree, family: Family) -> None:
         self.components_ = components
 
     def _components(self) -> Tree:
         return self.components_
 
-    def _settings(self) -> dict[str, Any]:
-        return super()._settings() | {"family": _describe(self.family)}
+    def _settings(self) -> dict[str, Tree]:
+        return super()._settings() | {"family": describe_definition(self.family)}
 
 
-def fit(model: Model, data: Any, *, sample_weight: Any = None, **settings: Any) -> ModelEstimator:
+def fit(model: Model, data: Data, *, sample_weight: Data = None, **settings: Any) -> ModelEstimator:
     """Fit your own model by EM. The settings are those of `ModelEstimator`, and the result has `params_`."""
     return ModelEstimator(model, **settings).fit(data, sample_weight=sample_weight)

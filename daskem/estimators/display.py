@@ -2,7 +2,6 @@
 
 import html
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 import numpy as np
 
@@ -29,26 +28,26 @@ def printable(text: str) -> str:
     return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
 
 
-def _cell(value: Any) -> str:
+def _cell(value: object) -> str:
     if isinstance(value, float):
         return f"{value:.5g}" if abs(value) < 1e3 or abs(value) > 1e15 else f"{value:.1f}"
     return printable(str(value))
 
 
-def _cells(columns: Mapping[str, Any]) -> list[list[str]]:
+def _cells(columns: Mapping[str, Array]) -> list[list[str]]:
     rows = [[_cell(value) for value in row] for row in zip(*columns.values(), strict=True)]
     if len(rows) > _MAX_ROWS:
         rows[_MAX_ROWS:] = [[f"{len(rows) - _MAX_ROWS} more", *["…"] * (len(columns) - 1)]]
     return [[printable(name) for name in columns], *rows] if columns else []
 
 
-def as_text(headline: str, columns: Mapping[str, Any]) -> str:
+def as_text(headline: str, columns: Mapping[str, Array]) -> str:
     cells = _cells(columns)
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     return "\n".join([headline, *("  ".join(map(str.rjust, row, widths)) for row in cells)])
 
 
-def as_html(headline: str, columns: Mapping[str, Any]) -> str:
+def as_html(headline: str, columns: Mapping[str, Array]) -> str:
     lines = [
         "".join(f"<{tag}>{html.escape(cell)}</{tag}>" for cell in row)
         for number, row in enumerate(_cells(columns))

@@ -4,10 +4,10 @@ from collections.abc import Callable
 
 import numpy as np
 
-from daskem.engine.blas import one_blas_thread
 from daskem.families.family import Family
 from daskem.records import Array, Tree
-from daskem.threads import map_in_threads
+from daskem.runtime.blas import one_blas_thread
+from daskem.runtime.threads import map_in_threads
 
 _SLICE_VALUES = 2**17
 

@@ -10,19 +10,20 @@ import numpy as np
 
 from daskem import data
 from daskem.data import Rows
-from daskem.engine.dataset import Dataset, fit_resources, sample_capacity, sampling_of
-from daskem.engine.evaluation import Evaluation, Request, evaluate
+from daskem.data.rows import Data
 from daskem.engine.fitting import Fit, Fitting, Problem, Start
-from daskem.engine.grouping import ByGroup
 from daskem.engine.loop import Run, Scored, no_rows_message
-from daskem.engine.online import Stepwise
-from daskem.engine.stream import Stream
-from daskem.estimators.base import Estimator, given_start, information, matched
+from daskem.engine.passes.dataset import Dataset, fit_resources, sample_capacity
+from daskem.engine.passes.evaluation import Evaluation, Request
+from daskem.engine.passes.grouping import GROUPS, ByGroup
+from daskem.engine.passes.stream import Stream, evaluate_batch
+from daskem.engine.rules.stepwise import Stepwise
+from daskem.estimators.base import Estimator, ModelKind, given_start, information, matched
 from daskem.estimators.settings import BOOLEAN, check_settings, integer, number, setting
 from daskem.records import Record, Tree
 
 
-def _is_empty(batch: Any) -> bool:
+def _is_empty(batch: Data) -> bool:
     shape = getattr(batch, "shape", None)
     return shape is not None and len(shape) > 0 and isinstance(shape[0], int) and shape[0] == 0
 
@@ -42,7 +43,7 @@ class Statistics(Record):
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
-class IndependentRowsEstimator(Estimator):
+class IndependentRowsEstimator(Estimator[ModelKind]):
     """Adds streams and scores to `Estimator`.
 
     Parameters
@@ -77,7 +78,7 @@ class IndependentRowsEstimator(Estimator):
         start = partial(given_start, self._parameters()) if self._is_warm() else self._start(n_features)
         return self._posed(n_features, start, self.max_iter, self.learning_decay)
 
-    def _open_to_fit(self, X: Any, sample_weight: Any = None, goes_on: bool = False) -> Rows:
+    def _open_to_fit(self, X: Data, sample_weight: Data = None, goes_on: bool = False) -> Rows:
         check_settings(self)
         if not (goes_on or self._is_warm()):
             return data.open(X, weights=sample_weight)
@@ -87,7 +88,7 @@ class IndependentRowsEstimator(Estimator):
             raise ValueError(f"warm_start and partial_fit need the settings of the last fit: {error}") from None
         return self._open(X, sample_weight)
 
-    def _training_data(self, X: Any, sample_weight: Any = None) -> AbstractContextManager[Dataset]:
+    def _training_data(self, X: Data, sample_weight: Data = None) -> AbstractContextManager[Dataset]:
         return self._dataset(self._open_to_fit(X, sample_weight))
 
     def _adopt(self, fit: Fit, rows: Rows, quietly: bool = False) -> None:
@@ -96,7 +97,7 @@ class IndependentRowsEstimator(Estimator):
         self._stream: tuple[Stepwise, Run] | None = None
         super()._adopt(fit, rows, quietly)
 
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+    def fit(self, X: Data, y: object = None, sample_weight: Data = None) -> Self:
         """Fit the model by EM.
 
         Parameters
@@ -118,7 +119,7 @@ class IndependentRowsEstimator(Estimator):
                 self._fit_on(dataset)
         return self
 
-    def _fit_batches(self, batches: Iterator[Any], sample_weight: Any) -> Self:
+    def _fit_batches(self, batches: Iterator[Data], sample_weight: Data) -> Self:
         if self.algorithm != "online":
             raise ValueError("An iterator can be read only once, so it needs algorithm='online'.")
         if sample_weight is not None:
@@ -132,7 +133,7 @@ class IndependentRowsEstimator(Estimator):
             self._fit_on(Stream(rows, self._screen(rows), resources, later))
         return self
 
-    def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+    def partial_fit(self, X: Data, y: object = None, sample_weight: Data = None) -> Self:
         """Update the model with one batch, by stepwise EM. It goes on from any earlier fit."""
         rows = self._open_to_fit(X, sample_weight, goes_on=hasattr(self, "converged_"))
         with self._dataset(rows) as dataset:
@@ -141,17 +142,10 @@ class IndependentRowsEstimator(Estimator):
             request, totals = rule.request(run), run.best and run.best.evaluation
             capacity = sample_capacity(request.model.footprint(rows.n_features), rows.n_features)
             seed = run.memory.samples[0].seed if run.memory else dataset.seed
-            sampling = replace(
-                sampling_of(dataset.source, seed, capacity),
-                offset=totals.n_rows + totals.n_masked if totals else 0,
-            )
-            run = rule.step(run, evaluate(dataset.source, [request], sampling)[0])
+            offset = totals.n_rows + totals.n_masked if totals else 0
+            run = rule.step(run, evaluate_batch(dataset.reads, [request], seed, capacity, offset)[0])
         names = self._names
-        self._adopt(
-            Fit.of(rule.model, run, 1, run.accepted.evaluation.n_masked),
-            rows,
-            quietly=run.stop_reason is None,
-        )
+        self._adopt(Fit.of(rule.model, run, 1, run.accepted.evaluation.n_masked), rows, quietly=run.stop_reason is None)
         if names is not None:  # a batch without names does not take them away
             self.feature_names_in_ = np.array(names, object)
         self._stream = rule, run.replace(stop_reason=None)
@@ -167,7 +161,7 @@ class IndependentRowsEstimator(Estimator):
         run = Run(params, Scored(params, self.lower_bound_, totals), tuple(self.history_))
         return Stepwise(self._fitted_model(), self.learning_decay, searches=False), run
 
-    def statistics(self, X: Any, groups: Any = None, sample_weight: Any = None) -> Any:
+    def statistics(self, X: Data, groups: Data = None, sample_weight: Data = None) -> Any:
         """The sufficient statistics of the rows under the fitted parameters, from one pass.
 
         Parameters
@@ -181,31 +175,31 @@ class IndependentRowsEstimator(Estimator):
         -------
         Statistics, or with `groups` a dict of them by label, in sorted order.
         """
-        rows = self._open(data.open(X).attach(groups=groups), sample_weight)
+        rows = self._open(data.open(X).attach(GROUPS, groups), sample_weight)
         request = Request(self._fitted_model(), self._parameters())
         with self._dataset(rows) as dataset:
             if groups is not None:
-                by_group = dataset.source.run(ByGroup(request, request.model.footprint(rows.n_features)))
+                by_group = dataset.reads.run(ByGroup(request, request.model.footprint(rows.n_features)))
                 return {label: Statistics.of(by_group[label]) for label in sorted(by_group)}
             (evaluation,) = dataset.evaluate([request])
         if evaluation.statistics is None:
             raise ValueError(no_rows_message(evaluation.n_masked))
         return Statistics.of(evaluation)
 
-    def _total_score(self, X: Any, sample_weight: Any = None) -> tuple[float, float]:
+    def _total_score(self, X: Data, sample_weight: Data = None) -> tuple[float, float]:
         """The log-likelihood and the weight of all rows."""
         statistics = self.statistics(X, sample_weight=sample_weight)
         return statistics.log_likelihood, statistics.total_weight
 
-    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+    def score(self, X: Data, y: object = None, sample_weight: Data = None) -> float:
         """The mean log-likelihood of the rows that are not masked."""
         log_likelihood, weight = self._total_score(X, sample_weight)
         return log_likelihood / weight
 
-    def aic(self, X: Any, sample_weight: Any = None) -> float:
+    def aic(self, X: Data, sample_weight: Data = None) -> float:
         """Akaike's information criterion. Lower is better."""
         return information("aic", *self._total_score(X, sample_weight), self._n_parameters())
 
-    def bic(self, X: Any, sample_weight: Any = None) -> float:
+    def bic(self, X: Data, sample_weight: Data = None) -> float:
         """The Bayesian information criterion. Lower is better."""
         return information("bic", *self._total_score(X, sample_weight), self._n_parameters())

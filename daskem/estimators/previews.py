@@ -1,17 +1,16 @@
 """Ways to look at data of any kind and size."""
 
-from typing import Any
-
 from daskem import data
 from daskem.blocks import Block
-from daskem.engine.dataset import Dataset, fit_resources
-from daskem.engine.screening import Screen
+from daskem.data.rows import Data, RowResult
+from daskem.engine.passes.dataset import Dataset, fit_resources
+from daskem.engine.passes.screening import Screen
 from daskem.estimators.row_results import map_to_values
 from daskem.estimators.settings import generator, integer
-from daskem.records import Array
+from daskem.records import Array, Seed
 
 
-def sample_rows(X: Any, n: int = 10_000, random_state: Any = None) -> tuple[Array, Array]:
+def sample_rows(X: Data, n: int = 10_000, random_state: Seed = None) -> tuple[Array, Array]:
     """A random sample of at most `n` rows, from one pass in bounded memory.
 
     Returns
@@ -31,7 +30,7 @@ def sample_rows(X: Any, n: int = 10_000, random_state: Any = None) -> tuple[Arra
     return block.values.copy(), block.weights.copy()
 
 
-def as_array(X: Any) -> Any:
+def as_array(X: Data) -> RowResult:
     """The values as models see them: float64, features last, and NaN where masked. Lazy for stored data."""
     return map_to_values(data.open(X), _copied_values)
 

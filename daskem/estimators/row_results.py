@@ -1,9 +1,8 @@
 """Results for each row, for mixtures and HMMs alike."""
 
-import os
 import sys
 from abc import abstractmethod
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping
 from functools import partial
 from typing import Any
 
@@ -11,8 +10,10 @@ import numpy as np
 
 from daskem import data
 from daskem.blocks import Block
-from daskem.data import Chunk, Output, Rows
-from daskem.engine.screening import Place, Screen, Screened
+from daskem.data import Output, Rows
+from daskem.data.rows import Box, Data, RowResult
+from daskem.drafts import PathLike
+from daskem.engine.passes.screening import Place, Places, Screen
 from daskem.records import Array
 
 
@@ -28,40 +29,42 @@ def outputs_for(wanted: Collection[str], n_components: int, label_dtype: type = 
 def map_screened(
     rows: Rows,
     screen: Screen,
-    function: Callable[[Screened], Mapping[str, Array]],
+    function: Callable[[Block, Place], Mapping[str, Array]],
     outputs: Mapping[str, Output],
-    places: Sequence[Place] | None = None,
-) -> dict[str, Any]:
+    places: Places = Places(),  # noqa: B008
+) -> dict[str, RowResult]:
     """`rows.map` for a function of screened rows. Those that are left out get the label -1 and NaN for the rest."""
-    return rows.map(partial(_on_chunk, screen, function, places), outputs)
+    return rows.map(partial(_on_part, screen, function, places), outputs)
 
 
-def map_to_values(rows: Rows, function: Callable[[Block], Array]) -> Any:
+def map_to_values(rows: Rows, function: Callable[[Block], Array]) -> RowResult:
     """A result in the shape of the data itself."""
     outputs = {"values": Output(np.float64, "feature", rows.feature_names or range(rows.n_features))}
     return map_screened(rows, Screen("marginalize", rows.feature_names), partial(_values, function), outputs)["values"]
 
 
-def _values(function: Callable[[Block], Array], part: Screened) -> dict[str, Array]:
-    return {"values": function(part.block)}
+def _values(function: Callable[[Block], Array], block: Block, place: Place) -> dict[str, Array]:
+    return {"values": function(block)}
 
 
-def _on_chunk(
+def _on_part(
     screen: Screen,
-    function: Callable[[Screened], Mapping[str, Array]],
-    places: Sequence[Place] | None,
-    chunk: Chunk,
+    function: Callable[[Block, Place], Mapping[str, Array]],
+    places: Places,
+    read: Block,
     number: int,
+    region: Box | None,
 ) -> Mapping[str, Array]:
-    part = screen(chunk, places[number] if places else Place(number), weighted=False)
+    unweighted = read if read.stored_weights is None else read.replace(stored_weights=None)
+    block, place = screen(unweighted, places.of(number, region))
     with screen.naming_columns():
-        results = function(part)
-    if part.kept is None:
+        results = function(block, place)
+    if place.kept is None:
         return results
     filled = {}
     for name, values in results.items():
-        filled[name] = np.full((part.n_read, *values.shape[1:]), -1 if name == "label" else np.nan, values.dtype)
-        filled[name][part.kept] = values
+        filled[name] = np.full((place.n_read, *values.shape[1:]), -1 if name == "label" else np.nan, values.dtype)
+        filled[name][place.kept] = values
     return filled
 
 
@@ -71,14 +74,14 @@ class Classifier:
     _classified: tuple[str, ...]
 
     @abstractmethod
-    def _open(self, X: Any, sample_weight: Any = None) -> Rows: ...
+    def _open(self, X: Data, sample_weight: Data = None) -> Rows: ...
 
-    def _open_for_results(self, X: Any) -> tuple[Rows, dict[str, Any]]:
+    def _open_for_results(self, X: Data) -> tuple[Rows, dict[str, Any]]:
         """The rows, and the options for `_results`."""
         return self._open(X), {}
 
     @abstractmethod
-    def _results(self, rows: Rows, outputs: Mapping[str, Output], **options: Any) -> dict[str, Any]: ...
+    def _results(self, rows: Rows, outputs: Mapping[str, Output], **options: Any) -> dict[str, RowResult]: ...
 
     @abstractmethod
     def _n_components(self) -> int: ...
@@ -87,7 +90,7 @@ class Classifier:
         wanted = [*(["label"] if labels_only else self._classified), *["probability"] * proba]
         return outputs_for(wanted, self._n_components(), np.int32)
 
-    def classify(self, X: Any, *, proba: bool = False, **options: Any) -> Any:
+    def classify(self, X: Data, *, proba: bool = False, **options: Any) -> RowResult:
         """Each row's "label", its "confidence" and, for mixtures, its "log_density", from one read.
 
         Parameters
@@ -109,8 +112,8 @@ class Classifier:
 
     def write(
         self,
-        X: Any,
-        path: str | os.PathLike[str],
+        X: Data,
+        path: PathLike,
         *,
         proba: bool = False,
         labels_only: bool = False,
@@ -122,7 +125,7 @@ class Classifier:
         The output appears only once it is complete. With `labels_only`, a zarr output is a single array
         unless the input has coordinates.
         """
-        from daskem.engine.schedulers import one_pool  # Dask is slow to import
+        from daskem.runtime.schedulers import one_pool  # Dask is slow to import
 
         rows, options = self._open_for_results(X, **options)
         data.check_destination(rows, path, overwrite)

@@ -9,19 +9,22 @@ from numbers import Real
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.special import entr
 
+from daskem.blocks import Block
+from daskem.data.rows import Data
 from daskem.engine.checkpoint import Checkpoint
-from daskem.engine.dataset import Dataset
-from daskem.engine.evaluation import Request
 from daskem.engine.fitting import Fit, Fitting
-from daskem.engine.passes import Listing
-from daskem.engine.screening import Holdout, Screened
+from daskem.engine.passes.dataset import Dataset
+from daskem.engine.passes.evaluation import Request
+from daskem.engine.passes.jobs import Listing
+from daskem.engine.passes.screening import Holdout, Place
 from daskem.estimators import display
 from daskem.estimators.base import DegenerateFitWarning, Estimator, given_start, information, warn
 from daskem.estimators.settings import check_settings
 from daskem.models.mixture import Mixture
-from daskem.records import Array
+from daskem.records import Array, Tree
 
 CRITERIA = ("bic", "aic", "icl", "heldout")
 
@@ -51,7 +54,7 @@ class Selection:
     def best_(self) -> Any:
         return self.models_[self.best_index_]
 
-    def _shown(self) -> tuple[str, dict[str, Any]]:
+    def _shown(self) -> tuple[str, dict[str, Array]]:
         marks = np.where(np.arange(len(self.models_)) == self.best_index_, "*", "")
         headline = f"Lowest {self.criterion} (*) after {display.passes(self.best_.n_passes_)}"
         sizes = self.table_.get("n_components")
@@ -68,12 +71,12 @@ class Selection:
 
 def select(
     estimator: Estimator,
-    X: Any,
+    X: Data,
     *,
     criterion: str = "bic",
-    sample_weight: Any = None,
-    lengths: Any = None,
-    **choices: Any,
+    sample_weight: Data = None,
+    lengths: ArrayLike | None = None,
+    **choices: Tree,
 ) -> Selection:
     """Fit a candidate for every combination of settings, in shared passes, and pick the best.
 
@@ -109,11 +112,11 @@ def select(
         return _Contest(estimator, candidates, combinations, criterion, dataset).decide()
 
 
-def _is_several(values: Any) -> bool:
+def _is_several(values: object) -> bool:
     return isinstance(values, Iterable) and not isinstance(values, str)
 
 
-def _candidate(estimator: Estimator, settings: dict[str, Any]) -> Estimator:
+def _candidate(estimator: Estimator, settings: dict[str, object]) -> Estimator:
     # `clone` would deep-copy the callback, and with it whatever object that belongs to.
     candidate = type(estimator)(**estimator.get_params(deep=False)).set_params(**settings, checkpoint=None)
     check_settings(candidate)
@@ -124,7 +127,7 @@ def _candidate(estimator: Estimator, settings: dict[str, Any]) -> Estimator:
 class _Contest:
     template: Estimator
     candidates: Sequence[Estimator]
-    combinations: Sequence[dict[str, Any]]
+    combinations: Sequence[dict[str, object]]
     criterion: str
     dataset: Dataset
 
@@ -164,8 +167,7 @@ class _Contest:
         fits = [fitting.outcome(number) for number in range(len(self.candidates))]
         values = [self._penalised(fit, self.criterion) for fit in fits]
         leader = min(
-            (value for value, fit in zip(values, fits, strict=True) if not _has_collapsed(fit)),
-            default=math.inf,
+            (value for value, fit in zip(values, fits, strict=True) if not _has_collapsed(fit)), default=math.inf
         )
         for number, (fit, value) in enumerate(zip(fits, values, strict=True)):
             if fit.n_iter >= 2:
@@ -194,7 +196,7 @@ class _Contest:
         return table | {"collapsed": np.array([_has_collapsed(fit) for fit in fits])}
 
 
-def _column(values: list[Any]) -> Array:
+def _column(values: list[object]) -> Array:
     """`np.array` would turn numbers among strings into strings, and arrays into further axes."""
     if all(isinstance(value, Real) for value in values) or all(isinstance(value, str) for value in values):
         return np.array(values)
@@ -205,10 +207,10 @@ def _has_collapsed(fit: Fit) -> bool:
     return bool(fit.model.collapsed(fit.params).any())
 
 
-def _entropies(mixtures: Sequence[tuple[Mixture, Any]], part: Screened) -> Array:
+def _entropies(mixtures: Sequence[tuple[Mixture, Tree]], block: Block, place: Place) -> Array:
     totals = np.zeros(len(mixtures))
-    for start in range(0, len(part.block), 8192):
-        rows = part.block[start : start + 8192]
+    for start in range(0, len(block), 8192):
+        rows = block[start : start + 8192]
         for number, (model, params) in enumerate(mixtures):
             totals[number] += (rows.weights @ entr(model.score(params, rows, ["probabilities"])["probabilities"])).sum()
     return totals

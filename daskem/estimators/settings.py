@@ -8,8 +8,9 @@ from numbers import Integral, Real
 from typing import Any, NamedTuple
 
 import numpy as np
+from sklearn.utils import check_random_state
 
-from daskem.records import Array
+from daskem.records import Array, Seed
 
 
 class Allowed(NamedTuple):
@@ -45,7 +46,7 @@ FUNCTION = Allowed(callable, "a function")
 SEED = integer(0) | instance("a NumPy generator", np.random.RandomState, np.random.Generator) | NONE
 
 
-def setting(default: Any, allowed: Allowed, *, kw_only: bool = True) -> Any:
+def setting(default: object, allowed: Allowed, *, kw_only: bool = True) -> Any:
     return dataclasses.field(default=default, kw_only=kw_only, metadata={"allowed": allowed})
 
 
@@ -56,7 +57,7 @@ def check_settings(estimator: Any) -> None:
             raise ValueError(f"The {field.name!r} parameter must be {allowed.wording}, not {value!r}.")
 
 
-def checked_array(value: Any, name: str, shape: tuple[int, ...]) -> Array:
+def checked_array(value: object, name: str, shape: tuple[int, ...]) -> Array:
     """A float64 copy of an array that the user gave."""
     try:
         array = np.array(value, dtype=np.float64)
@@ -69,7 +70,7 @@ def checked_array(value: Any, name: str, shape: tuple[int, ...]) -> Array:
     return array
 
 
-def checked_probabilities(value: Any, name: str, shape: tuple[int, ...]) -> Array:
+def checked_probabilities(value: object, name: str, shape: tuple[int, ...]) -> Array:
     """The same for distributions along the last axis."""
     array = checked_array(value, name, shape)
     if array.min() < 0 or abs(array.sum(axis=-1) - 1).max() > 1e-5:
@@ -77,10 +78,8 @@ def checked_probabilities(value: Any, name: str, shape: tuple[int, ...]) -> Arra
     return array
 
 
-def generator(random_state: Any) -> np.random.Generator:
+def generator(random_state: Seed) -> np.random.Generator:
     """As in scikit-learn, None stands for NumPy's global state."""
-    if random_state is None:
-        random_state = np.random.mtrand._rand
-    if isinstance(random_state, np.random.RandomState):
-        random_state = random_state.randint(2**32, size=2, dtype=np.uint64)
+    if random_state is None or isinstance(random_state, np.random.RandomState):
+        return np.random.default_rng(check_random_state(random_state).randint(2**32, size=2, dtype=np.uint64))
     return np.random.default_rng(random_state)

@@ -5,8 +5,7 @@ Parameters and statistics are (components, categories) arrays, with the features
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
@@ -23,22 +22,18 @@ _MAX_COORDINATES = 256
 
 
 @dataclass(frozen=True)
-class Categorical(DiscreteFamily):
+class Categorical(DiscreteFamily[CategoricalPlan, CategoricalSums, Array]):
     n_categories: tuple[int, ...] | None = None
     """Of each feature. None until the data has told."""
 
-    @cached_property
-    def _sizes(self) -> Array:
-        assert self.n_categories is not None, "the family was not prepared"
-        return np.array(self.n_categories)
-
-    @cached_property
-    def _firsts(self) -> Array:
-        result: Array = np.cumsum(self._sizes) - self._sizes
-        return result
+    def _layout(self, table: Array | None = None) -> tuple[Array, Array]:
+        """Each feature's size and first column. A lone feature has those of its table, which may be set by hand."""
+        given = self.n_categories or ()
+        sizes = np.array(given if table is None or len(given) > 1 else table.shape[1:])
+        return sizes, sizes.cumsum() - sizes
 
     def by_feature(self, params: Array) -> list[Array]:
-        return np.split(params, self._firsts[1:], axis=1)
+        return np.split(params, self._layout(params)[1][1:], axis=1)
 
     def describe_support(self, highest: float) -> str:
         return f"the codes 0 to {highest:.0f} there"
@@ -58,21 +53,18 @@ class Categorical(DiscreteFamily):
             )
         return replace(self, n_categories=tuple(int(high) + 1 for high in np.maximum(known.high, 0)))
 
-    def constants(self, params: Array, dtype: np.dtype[Any]) -> Array:
+    def constants(self, params: Array, dtype: np.dtype) -> Array:
         return np.zeros(len(params))
 
     def plan(self, params: Array, constants: Array, block: Block) -> CategoricalPlan:
-        width, n_rows = (
-            round_up(len(params), DOUBLE_LANES),
-            tile_for(block.n_features, len(params), float).capacity,
-        )
+        width, n_rows = (round_up(len(params), DOUBLE_LANES), tile_for(block.n_features, len(params), float).capacity)
+        sizes, firsts = self._layout(params)
+        if (len(sizes), sizes.sum()) != (block.n_features, params.shape[1]):
+            raise ValueError("The probabilities do not have the data's categories. Give n_categories.")
         table = aligned_zeros((params.shape[1] + 1, width), float)
         table[:-1, : len(params)] = _logs(params).T
-        codes, by_row = (
-            np.zeros((block.n_features, n_rows + 8), np.intp),
-            aligned_zeros((n_rows, width), float),
-        )
-        return CategoricalPlan(constants, table, self._firsts.copy(), support_of(self._sizes - 1), codes, by_row)
+        codes, by_row = (np.zeros((block.n_features, n_rows + 8), np.intp), aligned_zeros((n_rows, width), float))
+        return CategoricalPlan(constants, table, firsts, support_of(sizes - 1), codes, by_row)
 
     def zero_sums(self, plan: CategoricalPlan) -> CategoricalSums:
         return CategoricalSums(np.zeros(len(plan.constants)), aligned_zeros(plan.table.shape, float))
@@ -81,10 +73,11 @@ class Categorical(DiscreteFamily):
         return sums.table[:-1, : len(params)].T.copy()
 
     def provisional(self, block: Block, responsibilities: Array) -> Array:
-        return np.ones((responsibilities.shape[1], self._sizes.sum()))
+        return np.ones((responsibilities.shape[1], self._layout()[0].sum()))
 
     def _normalised(self, table: Array, previous: Array | None) -> Array:
-        sums = np.add.reduceat(table, self._firsts, axis=1).repeat(self._sizes, axis=1)
+        sizes, firsts = self._layout(table)
+        sums = np.add.reduceat(table, firsts, axis=1).repeat(sizes, axis=1)
         return proportions(table, sums, previous, self.floor)
 
     def maximize(self, params: Array | None, statistics: Array, counts: Array) -> Array:
@@ -98,18 +91,20 @@ class Categorical(DiscreteFamily):
         return np.zeros(len(params)), _logs(params)
 
     def n_parameters(self, params: Array) -> int:
-        return params.size - len(params) * len(self._sizes)
+        return params.size - len(params) * len(self._layout(params)[0])
 
     def coordinates(self, block: Block) -> Array:
         """Indicators of the categories, folded together where there are very many."""
-        rows, columns = np.nonzero(~np.isnan(block.values))
-        codes = self._firsts[columns] + np.clip(block.values[rows, columns], 0, self._sizes[columns] - 1).astype(int)
-        points = np.zeros((len(block), min(self._sizes.sum(), _MAX_COORDINATES)))
+        (sizes, firsts), (rows, columns) = self._layout(), np.nonzero(~np.isnan(block.values))
+        codes = firsts[columns] + np.clip(block.values[rows, columns], 0, sizes[columns] - 1).astype(int)
+        points = np.zeros((len(block), min(sizes.sum(), _MAX_COORDINATES)))
         points[rows, codes % _MAX_COORDINATES] = 1
         return points
 
     def sample(self, params: Array, labels: Array, rng: np.random.Generator) -> Array:
-        return outcomes(np.hstack([*map(running_shares, self.by_feature(params))]), self._sizes, labels, rng)
+        return outcomes(
+            np.hstack([*map(running_shares, self.by_feature(params))]), self._layout(params)[0], labels, rng
+        )
 
 
 def _logs(probabilities: Array) -> Array:

@@ -2,49 +2,54 @@
 
 from abc import abstractmethod
 from collections.abc import Collection
-from typing import Any
+from typing import Generic, TypeVar
 
 import numpy as np
 
 from daskem.blocks import Block
 from daskem.families.family import Family
 from daskem.kernels import sweeps
+from daskem.protocols import Params, Sums
 from daskem.records import Array, Tree
+
+Plan = TypeVar("Plan")
+Tallies = TypeVar("Tallies")
+"""The parameters and the sums in the form that the kernels take."""
 
 DOUBLE, SINGLE = np.dtype(np.float64), np.dtype(np.float32)
 
 
-class CompiledFamily(Family):
+class CompiledFamily(Family[Params, Sums], Generic[Plan, Tallies, Params, Sums]):
     """A family that describes its parameters as a plan for `kernels.sweeps`."""
 
     @abstractmethod
-    def constants(self, params: Tree, dtype: np.dtype[Any]) -> Array:
+    def constants(self, params: Params, dtype: np.dtype) -> Array:
         """The part of each component's log-density that is the same for all rows, in float64."""
 
     @abstractmethod
-    def plan(self, params: Tree, constants: Array, block: Block) -> Any:
+    def plan(self, params: Params, constants: Array, block: Block) -> Plan:
         """The parameters for the kernels, in the precision of `constants`."""
 
     @abstractmethod
-    def zero_sums(self, plan: Any) -> Any:
+    def zero_sums(self, plan: Plan) -> Tallies:
         """What the plan's accumulating stage adds to. It has `counts`."""
 
     @abstractmethod
-    def collect(self, params: Tree, plan: Any, sums: Any) -> Tree:
+    def collect(self, params: Params, plan: Plan, sums: Tallies) -> Sums:
         """The statistics that filled sums stand for."""
 
     @abstractmethod
-    def provisional(self, block: Block, responsibilities: Array) -> Tree:
+    def provisional(self, block: Block, responsibilities: Array) -> Params:
         """Parameters that serve to take the first sums, where there are none yet."""
 
-    def check(self, plan: Any) -> None:
+    def check(self, plan: Plan) -> None:
         """Raise for what the kernels met in the data."""
 
-    def tolerates_single(self, params: Tree) -> bool:
+    def tolerates_single(self, params: Params) -> bool:
         """Whether float32 arithmetic is accurate enough for these parameters."""
         return False
 
-    def _precisions(self, params: Tree, block: Block) -> tuple[np.dtype[Any], ...]:
+    def _precisions(self, params: Params, block: Block) -> tuple[np.dtype, ...]:
         """The precisions to try in turn: float32 can overflow where float64 does not."""
         weights = block.stored_weights
         single = (
@@ -56,11 +61,11 @@ class CompiledFamily(Family):
         )
         return (SINGLE, DOUBLE) if single else (DOUBLE,)
 
-    def expect(self, params: Tree, log_weights: Array, block: Block) -> tuple[Tree, Array, float]:
+    def expect(self, params: Params, log_weights: Array, block: Block) -> tuple[Sums, Array, float]:
         for dtype in self._precisions(params, block):
             constants = self.constants(params, dtype) + log_weights
-            plan = self.plan(params, constants.astype(dtype), block)
-            sums = self.zero_sums(plan)
+            plan: Tree = self.plan(params, constants.astype(dtype), block)
+            sums: Tree = self.zero_sums(plan)
             log_likelihood = sweeps.e_step(plan, sums, block.stored, block.stored_weights)
             if dtype == SINGLE and np.isfinite([log_likelihood, *(np.sum(each) for each in sums[1:])]).all():
                 # Rounding the constants shifts every row alike, by as much as the default tolerance.
@@ -70,7 +75,7 @@ class CompiledFamily(Family):
         self.check(plan)
         return self.collect(params, plan, sums), sums.counts, log_likelihood
 
-    def score(self, params: Tree, log_weights: Array, block: Block, wanted: Collection[str]) -> dict[str, Array]:
+    def score(self, params: Params, log_weights: Array, block: Block, wanted: Collection[str]) -> dict[str, Array]:
         out = sweeps.RowResults.allocate(len(block), len(log_weights), wanted)
         for dtype in self._precisions(params, block):
             constants = (self.constants(params, dtype) + log_weights).astype(dtype)
@@ -81,11 +86,11 @@ class CompiledFamily(Family):
                 break
         return {name: getattr(out, name) for name in wanted}
 
-    def log_density(self, params: Tree, block: Block) -> Array:
+    def log_density(self, params: Params, block: Block) -> Array:
         no_weights = np.zeros_like(self.constants(params, DOUBLE))
         return self.score(params, no_weights, block, ["log_densities"])["log_densities"]
 
-    def statistics(self, params: Tree | None, block: Block, responsibilities: Array) -> Tree:
+    def statistics(self, params: Params | None, block: Block, responsibilities: Array) -> Sums:
         if params is None:
             params = self.provisional(block, responsibilities)
         plan = self.plan(params, self.constants(params, DOUBLE), block)

@@ -2,16 +2,18 @@
 
 from abc import abstractmethod
 from dataclasses import dataclass, field
-from typing import Any, ClassVar
+from typing import ClassVar, TypeVar
 
 import numpy as np
 
 from daskem.blocks import Block
-from daskem.families.compiled import CompiledFamily
-from daskem.kernels.discrete import LinearPlan, LinearSums, Support
+from daskem.families.compiled import CompiledFamily, Tallies
+from daskem.kernels.discrete import CategoricalPlan, LinearPlan, LinearSums, Support
 from daskem.kernels.tiles import round_up
-from daskem.protocols import Footprint, Missing, OutsideSupport
+from daskem.protocols import Footprint, Missing, OutsideSupport, Sums
 from daskem.records import Array, Record
+
+Plan = TypeVar("Plan", LinearPlan, CategoricalPlan)
 
 SOFTENING = 0.05
 """The share of the overall average in a start. EM never revives a probability that starts at zero."""
@@ -33,7 +35,7 @@ def proportions(totals: Array, out_of: Array, previous: Array | None, floor: flo
 
 
 @dataclass(frozen=True)
-class DiscreteFamily(CompiledFamily):
+class DiscreteFamily(CompiledFamily[Plan, Tallies, Array, Sums]):
     missing: Missing = "marginalize"
     floor: float = field(default=0.0, kw_only=True)
 
@@ -45,7 +47,7 @@ class DiscreteFamily(CompiledFamily):
         operations = 2.0 * size + 40 * n_components + 20 * n_features
         return Footprint(operations, 2 * size, n_components, max(8192, 128 * n_components))
 
-    def check(self, plan: Any) -> None:
+    def check(self, plan: Plan) -> None:
         column, value = plan.support.violation
         if column >= 0:
             allowed = self.describe_support(plan.support.highest[int(column)])
@@ -63,7 +65,7 @@ class Totals(Record):
 
 
 @dataclass(frozen=True)
-class LinearFamily(DiscreteFamily):
+class LinearFamily(DiscreteFamily[LinearPlan, LinearSums, Totals]):
     """log p(x) = intercept + slope · x − log x!, where the parameters are the (components, features) means."""
 
     highest: ClassVar[float]
@@ -73,7 +75,7 @@ class LinearFamily(DiscreteFamily):
     def line(self, means: Array) -> tuple[Array, Array]:
         """The intercepts and the slopes."""
 
-    def constants(self, params: Array, dtype: np.dtype[Any]) -> Array:
+    def constants(self, params: Array, dtype: np.dtype) -> Array:
         result: Array = self.line(params)[0].sum(axis=1)
         return result
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any, Literal, Self
+from typing import Literal, Self
 
 import numpy as np
 
@@ -11,16 +11,17 @@ from daskem.families import gaussian_plans
 from daskem.families.compiled import CompiledFamily
 from daskem.families.covariance import STRUCTURES, Full, Structure, Tied
 from daskem.families.floors import Floors, find_floors
+from daskem.families.gaussian_plans import GaussianPlan
 from daskem.families.moments import Gaussians, Moments
 from daskem.families.priors import Prior
-from daskem.kernels.full import LOG_TWO_PI
+from daskem.kernels.full import LOG_TWO_PI, MomentSums
 from daskem.protocols import Footprint, InvalidParameters, Missing
 from daskem.records import Array
 from daskem.statistics import add
 
 
 @dataclass(frozen=True)
-class Gaussian(CompiledFamily):
+class Gaussian(CompiledFamily[GaussianPlan, MomentSums, Gaussians, Moments]):
     covariance_type: str = "full"
     reg_covar: float | Literal["auto"] = "auto"
     missing: Missing = "marginalize"
@@ -58,23 +59,20 @@ class Gaussian(CompiledFamily):
             self, prior=prior, floors=find_floors(survey(), n_matrices) if self.reg_covar == "auto" else None
         )
 
-    def with_floors(self, floors: Floors | None) -> Self:
-        return replace(self, floors=floors)
-
-    def constants(self, params: Gaussians, dtype: np.dtype[Any]) -> Array:
+    def constants(self, params: Gaussians, dtype: np.dtype) -> Array:
         n_components, n_features = params.means.shape
         # Of the factors as the kernel will have them, so that the density stays normalised.
         result = self.structure.half_log_precision(params.factors.astype(dtype, copy=False), n_features)
         constants: Array = np.full(n_components, -0.5 * n_features * LOG_TWO_PI) + result
         return constants
 
-    def plan(self, params: Gaussians, constants: Array, block: Block) -> Any:
+    def plan(self, params: Gaussians, constants: Array, block: Block) -> GaussianPlan:
         return gaussian_plans.make_plan(self.structure, params, constants, block.has_missing)
 
-    def zero_sums(self, plan: Any) -> Any:
+    def zero_sums(self, plan: GaussianPlan) -> MomentSums:
         return gaussian_plans.zero_sums(plan)
 
-    def collect(self, params: Gaussians, plan: Any, sums: Any) -> Moments:
+    def collect(self, params: Gaussians, plan: GaussianPlan, sums: MomentSums) -> Moments:
         return gaussian_plans.collect(self.structure, params, plan, sums)
 
     def tolerates_single(self, params: Gaussians) -> bool:

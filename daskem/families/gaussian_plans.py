@@ -1,7 +1,6 @@
 """Gaussian parameters in the form that the kernels take, and the kernels' sums back as moments."""
 
 from functools import cache
-from typing import Any
 
 import numpy as np
 
@@ -14,8 +13,14 @@ from daskem.kernels.tied import TiedPlan
 from daskem.kernels.tiles import padded, round_up
 from daskem.records import Array
 
+GaussianPlan = DiagonalPlan | HoledDiagonalPlan | TiedPlan | FullPlan | HoledFullPlan
 
-def make_plan(structure: Structure, params: Gaussians, constants: Array, has_missing: bool) -> Any:
+
+def _complete(plan: GaussianPlan) -> DiagonalPlan | TiedPlan | FullPlan:
+    return plan.complete if isinstance(plan, HoledDiagonalPlan | HoledFullPlan) else plan
+
+
+def make_plan(structure: Structure, params: Gaussians, constants: Array, has_missing: bool) -> GaussianPlan:
     dtype, (n_components, n_features) = constants.dtype, params.means.shape
     vectors = n_components, round_up(n_features)
     centres = padded(params.means, vectors, dtype)
@@ -37,8 +42,8 @@ def make_plan(structure: Structure, params: Gaussians, constants: Array, has_mis
     return HoledFullPlan.around(full, structure.precisions(params.factors)) if has_missing else full
 
 
-def zero_sums(plan: Any) -> MomentSums:
-    plan = getattr(plan, "complete", plan)
+def zero_sums(plan: GaussianPlan) -> MomentSums:
+    plan = _complete(plan)
     second = plan.centres if isinstance(plan, DiagonalPlan) else plan.whiteners
     return MomentSums(np.zeros(len(plan.constants)), np.zeros(plan.centres.shape), np.zeros(second.shape))
 
@@ -48,8 +53,8 @@ def _lower_triangle(n_features: int) -> Array:
     return np.tri(n_features, dtype=bool)
 
 
-def collect(structure: Structure, params: Gaussians, plan: Any, sums: MomentSums) -> Moments:
-    plan, n_features = getattr(plan, "complete", plan), params.means.shape[1]
+def collect(structure: Structure, params: Gaussians, plan: GaussianPlan, sums: MomentSums) -> Moments:
+    plan, n_features = _complete(plan), params.means.shape[1]
     exact = plan.centres.itemsize == 8
     centres = params.means if exact else plan.centres[:, :n_features].astype(np.float64)
     first = sums.first[:, :n_features]

@@ -60,11 +60,7 @@ class Prior(Record):
             raise ValueError("The prior's covariance must be symmetric and positive definite.")
         concentration = shaped("weight_concentration", {(): (), (n_components,): (n_components,)})
         return Prior(
-            concentration,
-            shaped("mean", {one[1:]: one, each: each}),
-            self.mean_strength,
-            covariance,
-            strength,
+            concentration, shaped("mean", {one[1:]: one, each: each}), self.mean_strength, covariance, strength
         )
 
     def completed(self, survey: Survey, structure: Structure, n_components: int) -> "Prior":

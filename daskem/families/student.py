@@ -2,14 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from scipy.special import digamma, gammaln, zeta
 
 from daskem.blocks import Block, Survey
 from daskem.families.compiled import CompiledFamily
-from daskem.families.floors import Floors
 from daskem.families.gaussian import Gaussian
 from daskem.families.moments import Gaussians, Moments
 from daskem.kernels.student import StudentPlan, StudentSums
@@ -34,7 +33,7 @@ class StudentStatistics(Record):
 
 
 @dataclass(frozen=True)
-class StudentT(CompiledFamily):
+class StudentT(CompiledFamily[StudentPlan, StudentSums, StudentTs, StudentStatistics]):
     gaussian: Gaussian
     dof: float | None = None
     """None to learn each component's."""
@@ -53,10 +52,7 @@ class StudentT(CompiledFamily):
     def prepared(self, survey: Callable[[], Survey], n_components: int) -> Self:
         return replace(self, gaussian=self.gaussian.prepared(survey, n_components))
 
-    def with_floors(self, floors: Floors | None) -> Self:
-        return replace(self, gaussian=self.gaussian.with_floors(floors))
-
-    def constants(self, params: StudentTs, dtype: np.dtype[Any]) -> Array:
+    def constants(self, params: StudentTs, dtype: np.dtype) -> Array:
         half, half_posterior = params.dofs / 2, (params.dofs + params.shapes.means.shape[1]) / 2
         posterior = gammaln(half_posterior) - half_posterior * np.log(half_posterior)
         result: Array = self.gaussian.constants(params.shapes, dtype) + _gamma_constant(half) + posterior

@@ -8,18 +8,7 @@ import numpy as np
 from daskem.kernels.jit import inner
 from daskem.kernels.products import add_products, times_strip
 from daskem.kernels.tiles import ACCUMULATE, BLOCK, LOG_DENSITIES, Array, Tile
-from daskem.kernels.vectors import (
-    STRIP,
-    if_above,
-    item,
-    lanes,
-    lanes_above,
-    load,
-    load_strip,
-    splat,
-    store,
-    total,
-)
+from daskem.kernels.vectors import STRIP, if_above, item, lanes, lanes_above, load, load_strip, splat, store, total
 
 _ROUNDER = 2.0**52
 

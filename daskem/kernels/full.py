@@ -7,7 +7,7 @@ import math
 from typing import NamedTuple
 
 from daskem.kernels.jit import inlined, inner
-from daskem.kernels.products import add_products, gather_claimed, survey, triangle_times_strip
+from daskem.kernels.products import add_products, find_claims, gather_claimed, triangle_times_strip
 from daskem.kernels.tiles import ACCUMULATE, BLOCK, LOG_DENSITIES, Array, Tile
 from daskem.kernels.vectors import (
     STRIP,
@@ -84,7 +84,7 @@ def _centre_and_weigh(
 @inner
 def component_moments(plan: FullPlan, sums: MomentSums, k: int, tile: Tile, size: int) -> None:
     """Only the lower triangle of the second moments is complete."""
-    n_claimed = survey(tile, k, size, sums.counts)
+    n_claimed = find_claims(tile, k, size, sums.counts)
     if n_claimed == 0:
         return
     columns, shares = tile.columns, tile.shares[k]

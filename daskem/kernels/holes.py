@@ -24,14 +24,7 @@ from daskem.kernels.tiles import (
     round_up,
     tile_for,
 )
-from daskem.kernels.vectors import (
-    if_above,
-    item,
-    lanes,
-    load,
-    splat,
-    store,
-)
+from daskem.kernels.vectors import if_above, item, lanes, load, splat, store
 
 _SLOTS = 1024
 """In the hash table of a tile's patterns. A power of two, and well above a tile's rows."""
@@ -71,10 +64,7 @@ class HoledFullPlan(NamedTuple):
     @classmethod
     def around(cls, plan: FullPlan, precisions: Array) -> "HoledFullPlan":
         n_components, n_features = len(plan.constants), precisions.shape[1]
-        width, n_rows = (
-            round_up(n_components, DOUBLE_LANES),
-            tile_for(n_features, n_components, float).capacity,
-        )
+        width, n_rows = (round_up(n_components, DOUBLE_LANES), tile_for(n_features, n_components, float).capacity)
         by_component = aligned_zeros((n_features, n_features, width), float)
         by_component[:] = np.eye(n_features)[:, :, None]
         by_component[:, :, :n_components] = precisions.transpose(1, 2, 0)
@@ -212,11 +202,7 @@ def _add_spreads(plan: HoledFullPlan, leader: int, shares: Array) -> None:
         for a in range(len(missing)):
             for b in range(a + 1):
                 at = missing[a], missing[b], k
-                store(
-                    plan.spreads,
-                    at,
-                    load(plan.spreads, at) - load(totals, (k,)) * load(plan.inverse, (a, b, 0)),
-                )
+                store(plan.spreads, at, load(plan.spreads, at) - load(totals, (k,)) * load(plan.inverse, (a, b, 0)))
 
 
 @ACCUMULATE.register(HoledFullPlan)

@@ -2,8 +2,6 @@
 
 from typing import Any
 
-from numba.cpython.unsafe.numbers import trailing_zeros
-
 from daskem.kernels.jit import Stage, inlined, inner
 from daskem.kernels.tiles import Array, Tile
 from daskem.kernels.vectors import (
@@ -20,6 +18,7 @@ from daskem.kernels.vectors import (
     splat,
     splat_strip,
     total,
+    trailing_zeros,
 )
 
 
@@ -77,7 +76,7 @@ def _claimed(tile: Tile, k: int, t: int) -> int:
 
 
 @inner
-def survey(tile: Tile, k: int, size: int, counts: Array) -> int:
+def find_claims(tile: Tile, k: int, size: int, counts: Array) -> int:
     """Add to component k's count, fill `tile.claims[k]`, and return how many rows it claims."""
     count, n_rows, n_vectors = splat(tile.shares, 0.0), 0, 0
     for t in range(0, size, lanes(count)):
@@ -103,7 +102,7 @@ add_claimed = ADD_CLAIMED.run
 @inner
 def accumulate_by_feature(plan: Any, sums: Any, tile: Tile, size: int) -> None:
     for k in range(len(plan.constants)):
-        survey(tile, k, size, sums.counts)
+        find_claims(tile, k, size, sums.counts)
     for j in range(0, len(tile.columns), STRIP):  # outermost, so that these features stay in the nearest cache
         for k in range(len(plan.constants)):
             if tile.claims[k, 0]:

@@ -7,7 +7,7 @@ import numpy as np
 
 from daskem.kernels.elementary import exp, log
 from daskem.kernels.jit import inner, kernel
-from daskem.kernels.tiles import Array, Source, Tile, accumulate, log_densities, pack, smaller, tile_for
+from daskem.kernels.tiles import Array, Slab, Tile, accumulate, log_densities, pack, smaller, tile_for
 from daskem.kernels.vectors import STRIP, if_above, item, lanes, load_strip, splat_strip, store, total
 
 _SLAB_VALUES = 2**17
@@ -68,7 +68,7 @@ def _normalise(tile: Tile, n_components: int, size: int) -> float:
 
 
 @kernel
-def _e_step(plan: Any, sums: Any, source: Source, tile: Tile) -> float:
+def _e_step(plan: Any, sums: Any, source: Slab, tile: Tile) -> float:
     log_likelihood = 0.0
     for start in range(0, source.n_rows, tile.capacity):
         size = pack(source, start, smaller(tile.capacity, source.n_rows - start), tile)
@@ -97,7 +97,7 @@ def _best_components(tile: Tile, n_components: int, size: int) -> None:
 
 
 @kernel
-def _score(plan: Any, out: RowResults, first_row: int, source: Source, tile: Tile) -> None:
+def _score(plan: Any, out: RowResults, first_row: int, source: Slab, tile: Tile) -> None:
     n_components = len(plan.constants)
     for start in range(0, source.n_rows, tile.capacity):
         n_rows, at = smaller(tile.capacity, source.n_rows - start), first_row + start
@@ -119,7 +119,7 @@ def _score(plan: Any, out: RowResults, first_row: int, source: Source, tile: Til
 
 
 @kernel
-def _sum_given(plan: Any, sums: Any, shares: Array, needs_densities: bool, source: Source, tile: Tile) -> None:
+def _sum_given(plan: Any, sums: Any, shares: Array, needs_densities: bool, source: Slab, tile: Tile) -> None:
     for start in range(0, source.n_rows, tile.capacity):
         n_rows = smaller(tile.capacity, source.n_rows - start)
         size = pack(source, start, n_rows, tile)
@@ -144,7 +144,7 @@ def _read_only(array: Array) -> Array:
 _UNWEIGHTED = _read_only(np.empty(0))
 
 
-def _sources(plan: Any, values: Array, weights: Array | None) -> Iterator[tuple[int, Source, Tile]]:
+def _sources(plan: Any, values: Array, weights: Array | None) -> Iterator[tuple[int, Slab, Tile]]:
     dtype, (n_rows, n_features) = plan.constants.dtype, values.shape
     tile = tile_for(n_features, len(plan.constants), dtype)
     usable = values.dtype == dtype and values.flags.forc and values.flags.aligned
@@ -153,7 +153,7 @@ def _sources(plan: Any, values: Array, weights: Array | None) -> Iterator[tuple[
         slab = values if usable else values[start : start + step].astype(dtype)
         row_step, column_step = (n_features, 1) if slab.flags.c_contiguous else (1, len(slab))
         slab_weights = _UNWEIGHTED if weights is None else _read_only(weights[start : start + step])
-        yield start, Source(_read_only(slab), len(slab), n_features, row_step, column_step, slab_weights), tile
+        yield start, Slab(_read_only(slab), len(slab), n_features, row_step, column_step, slab_weights), tile
 
 
 def e_step(plan: Any, sums: Any, values: Array, weights: Array | None) -> float:

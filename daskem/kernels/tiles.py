@@ -54,7 +54,7 @@ class Tile(NamedTuple):
     """For each component, how many vectors hold rows that it claims, and then their positions."""
 
 
-class Source(NamedTuple):
+class Slab(NamedTuple):
     """C- or F-ordered rows under one numba type."""
 
     flat: Array
@@ -118,7 +118,7 @@ def smaller(a: int, b: int) -> int:
 
 
 @inner
-def pack(source: Source, start: int, n_rows: int, tile: Tile) -> int:
+def pack(source: Slab, start: int, n_rows: int, tile: Tile) -> int:
     """Copy rows into the tile, and fill up to whole strips with weightless repeats. Return that size."""
     flat, columns, weights = source.flat, tile.columns, tile.weights
     strip = STRIP * lanes(columns)

@@ -126,6 +126,11 @@ def item(_: Any, array: Any, index: Any) -> Typed:
 
 
 @intrinsic
+def trailing_zeros(_: Any, bits: Any) -> Typed:
+    return bits(bits), lambda context, builder, signature, values: builder.cttz(values[0], cgutils.false_bit)
+
+
+@intrinsic
 def load_every(_: Any, array: Any, index: Any, step: Any) -> Typed:
     """A vector of the numbers that lie `step` apart in memory."""
     vector = VectorType(array.dtype, 1)

@@ -1,5 +1,7 @@
 """What a Gaussian mixture says of some features, given the others."""
 
+from typing import cast
+
 import numpy as np
 
 from daskem.blocks import Block
@@ -8,8 +10,8 @@ from daskem.families.covariance import Full, Structure
 from daskem.families.gaussian import Gaussian
 from daskem.families.moments import Gaussians
 from daskem.kernels import sweeps
-from daskem.kernels.holes import Imputed, ImputingPlan
-from daskem.models.mixture import MixtureParameters
+from daskem.kernels.holes import HoledFullPlan, Imputed, ImputingPlan
+from daskem.models.parameters import MixtureParameters
 from daskem.records import Array
 
 
@@ -21,7 +23,8 @@ def imputed(family: Gaussian, params: MixtureParameters, block: Block) -> Array:
     if isinstance(family.structure, Full):
         constants = family.constants(params.components, DOUBLE) + params.log_weights
         out = Imputed(np.empty(holes.sum()), np.zeros(1, np.intp))
-        sweeps.e_step(ImputingPlan(constants, family.plan(params.components, constants, block)), out, values, None)
+        plan = cast(HoledFullPlan, family.plan(params.components, constants, block))
+        sweeps.e_step(ImputingPlan(constants, plan), out, values, None)
         values[holes] = out.values
     else:  # within a component, the other features say nothing
         shares = family.score(params.components, params.log_weights, block, ["probabilities"])["probabilities"]

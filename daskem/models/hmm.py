@@ -14,7 +14,8 @@ from daskem.blocks import CONTINUES, STARTS, Block, Survey
 from daskem.families.discrete import proportions
 from daskem.families.family import Family
 from daskem.models.inference import Context, Inference, Smoothed, connect
-from daskem.models.mixture import Mixture, MixtureParameters, log_or_minus_infinity
+from daskem.models.mixture import Mixture
+from daskem.models.parameters import MixtureParameters, log_or_minus_infinity
 from daskem.models.seeding import partitions, without_holes
 from daskem.protocols import Footprint, InvalidParameters, Missing, Refine, SequenceModel
 from daskem.records import Array, Record, Tree
@@ -39,7 +40,7 @@ class HMMStatistics(Record):
 
 
 @dataclass(frozen=True)
-class HMM(SequenceModel):
+class HMM(SequenceModel[HMMParameters, HMMStatistics]):
     family: Family
     n_states: int
     frozen: frozenset[str] = frozenset()
@@ -184,10 +185,7 @@ class HMM(SequenceModel):
         mixture, rows = Mixture(self.family, self.n_states), sample.without_gaps()
         counts = self.e_step(params, sample)[0].counts
         for moved in mixture.moves(
-            MixtureParameters.of(counts / counts.sum(), params.emissions),
-            rows,
-            rng,
-            partial(refine, model=mixture),
+            MixtureParameters.of(counts / counts.sum(), params.emissions), rows, rng, partial(refine, model=mixture)
         ):
             yield self._from_mixture(moved, rows)
 

@@ -15,7 +15,7 @@ from daskem.families.family import Family
 from daskem.kernels import chains
 from daskem.kernels.chains import Chain
 from daskem.kernels.tiles import aligned_zeros
-from daskem.models.mixture import log_or_minus_infinity
+from daskem.models.parameters import log_or_minus_infinity
 from daskem.records import Array, Tree
 
 _FIRST_STRETCH = 64
@@ -184,11 +184,7 @@ class Inference:
         return Smoothed(rows, alphas[1:, : self.n_states], counts, log_likelihood, log_or_minus_infinity(last))
 
     def _in_logs(self, rows: Block, context: Context, smooth: bool) -> Smoothed:
-        densities, alphas, scores = (
-            self._densities(rows),
-            self._log_vectors(rows, context),
-            np.empty(len(rows)),
-        )
+        densities, alphas, scores = (self._densities(rows), self._log_vectors(rows, context), np.empty(len(rows)))
         beta, counts = self.chain.work[0].copy(), aligned_zeros(self.chain.forward.logs.shape, float)
         chains.log_forward(self.chain, _breaks(rows), densities, alphas, scores)
         onward = alphas[-1, : self.n_states].copy()

@@ -10,34 +10,14 @@ from scipy.special import xlogy
 from daskem.blocks import Block, Survey
 from daskem.families.family import Family
 from daskem.models.moves import rearrangements
+from daskem.models.parameters import MixtureParameters, MixtureStatistics
 from daskem.models.seeding import partitions
 from daskem.protocols import Footprint, InvalidParameters, Missing, Model, Refine
-from daskem.records import Array, Record, Tree
-
-
-def log_or_minus_infinity(probabilities: Array) -> Array:
-    result: Array = np.log(probabilities, out=np.full(probabilities.shape, -np.inf), where=probabilities > 0)
-    return result
-
-
-class MixtureParameters(Record):
-    weights: Array
-    log_weights: Array
-    """What the E-step adds to the log-densities."""
-    components: Tree
-
-    @staticmethod
-    def of(weights: Array, components: Tree) -> "MixtureParameters":
-        return MixtureParameters(weights, log_or_minus_infinity(weights), components)
-
-
-class MixtureStatistics(Record):
-    counts: Array
-    components: Tree
+from daskem.records import Array
 
 
 @dataclass(frozen=True)
-class Mixture(Model):
+class Mixture(Model[MixtureParameters, MixtureStatistics]):
     """The mixture of `n_components` members of a family."""
 
     family: Family

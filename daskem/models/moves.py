@@ -6,27 +6,35 @@ again by merging the pairs that cost least. Components thus leave crowded places
 
 import itertools
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 import numpy as np
 from scipy.spatial.distance import cdist
 
 from daskem.blocks import Block
+from daskem.families.family import Family
 from daskem.models.kmeans import draw
+from daskem.models.parameters import MixtureParameters
 from daskem.models.seeding import standardised, without_holes
 from daskem.protocols import InvalidParameters, Refine
 from daskem.records import Array
 
-if TYPE_CHECKING:
-    from daskem.models.mixture import Mixture, MixtureParameters
+
+class Regroupable(Protocol):
+    """What moves need of a mixture."""
+
+    @property
+    def family(self) -> Family: ...
+
+    def from_responsibilities(self, block: Block, responsibilities: Array) -> MixtureParameters: ...
 
 
 def rearrangements(
-    model: "Mixture", params: "MixtureParameters", sample: Block, rng: np.random.Generator, refine: Refine
-) -> Iterator["MixtureParameters"]:
+    model: Regroupable, params: MixtureParameters, sample: Block, rng: np.random.Generator, refine: Refine
+) -> Iterator[MixtureParameters]:
     n_components = len(params.weights)
     points = standardised(without_holes(model.family.coordinates(sample)))
-    scored = model.score(params, sample, ["probabilities", "scores", "labels"])
+    scored = model.family.score(params.components, params.log_weights, sample, ["probabilities", "scores", "labels"])
     shares, scores, labels = scored["probabilities"], scored["scores"], scored["labels"]
     for attempt in itertools.count():
         kind = ("halves", "neighbourhoods", "halves", "cores")[attempt % 4]
@@ -105,15 +113,11 @@ def _by_crowding(rows: Array, points: Array, scores: Array, n_near: int) -> Arra
 
 
 def _merged(
-    model: "Mixture",
-    params: "MixtureParameters",
-    sample: Block,
-    target: int,
-    kept_apart: tuple[int, int] | None,
-) -> tuple["MixtureParameters", tuple[int, int] | None]:
+    model: Regroupable, params: MixtureParameters, sample: Block, target: int, kept_apart: tuple[int, int] | None
+) -> tuple[MixtureParameters, tuple[int, int] | None]:
     """Merge the cheapest pairs that share no component, towards `target` components."""
     family, weights, n_components = model.family, sample.weights, len(params.weights)
-    scored = model.score(params, sample, ["probabilities", "scores"])
+    scored = model.family.score(params.components, params.log_weights, sample, ["probabilities", "scores"])
     shares, scores = scored["probabilities"], scored["scores"][:, None]
     counts = weights @ shares
     step = max(2**16 // n_components, 256)

@@ -16,10 +16,13 @@ from daskem.blocks import Survey
 from daskem.families.gaussian import Gaussian
 from daskem.families.moments import Gaussians, Moments
 from daskem.kernels.full import LOG_TWO_PI
-from daskem.models.mixture import Mixture, MixtureParameters, MixtureStatistics
+from daskem.models.mixture import Mixture
+from daskem.models.parameters import MixtureParameters, MixtureStatistics
 from daskem.protocols import InvalidParameters
 from daskem.records import Array, Record
 from daskem.statistics import add, flatten
+
+Concentration = Array | tuple[Array, Array]
 
 
 class VariationalPrior(Record):
@@ -36,7 +39,7 @@ class VariationalPrior(Record):
 class Posterior(MixtureParameters):
     """`components.covariances` are the inverses of the expected precisions."""
 
-    concentration: Any
+    concentration: Concentration
     """For a process, the two parameters of each stick's beta distribution."""
     mean_precisions: Array
     dofs: Array
@@ -44,7 +47,7 @@ class Posterior(MixtureParameters):
     divergence: float = 0.0
 
 
-def posterior(concentration: Any, mean_precisions: Array, dofs: Array, components: Gaussians) -> Posterior:
+def posterior(concentration: Concentration, mean_precisions: Array, dofs: Array, components: Gaussians) -> Posterior:
     if isinstance(concentration, tuple):
         kept, passed = concentration
         both = kept + passed
@@ -89,7 +92,7 @@ class VariationalMixture(Mixture):
         )
         return replace(model, prior=prior)
 
-    def _concentration(self, counts: Array) -> Any:
+    def _concentration(self, counts: Array) -> Concentration:
         if self.prior.is_process:
             return 1 + counts, self.prior.concentration + np.append(np.cumsum(counts[:0:-1])[::-1], 0)
         return self.prior.concentration + counts
@@ -131,10 +134,7 @@ class VariationalMixture(Mixture):
         factors = self.family.structure.factors(prior.covariance / prior.dof)
         precisions = np.full(len(counts), prior.mean_precision)
         before = posterior(
-            self._concentration(0 * counts),
-            precisions,
-            np.array([prior.dof]),
-            Gaussians(means, factors, factors),
+            self._concentration(0 * counts), precisions, np.array([prior.dof]), Gaussians(means, factors, factors)
         )
         constant = float(counts.sum()) * n_features / 2 * LOG_TWO_PI
         return self._log_normaliser(after) - self._log_normaliser(before) - constant

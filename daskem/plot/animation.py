@@ -1,6 +1,5 @@
 """EM's iterations as a GIF."""
 
-import os
 import warnings
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -12,22 +11,24 @@ from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 
 import daskem
-from daskem.plot.files import staged
-from daskem.plot.inputs import Feature, Points
+from daskem.data.rows import Data
+from daskem.drafts import PathLike, drafted
+from daskem.plot.inputs import Estimator, Feature, Points
 from daskem.plot.marginals import draw_density
 from daskem.plot.scatter import blended, draw_ellipses, need_ellipses, two_positions
 from daskem.plot.style import label_axes
+from daskem.records import Seed
 
 
 def animate(
-    estimator: Any,
-    X: Any,
-    path: str | os.PathLike[str],
+    estimator: Estimator,
+    X: Data,
+    path: PathLike,
     features: Sequence[Feature] = (0, 1),
     *,
     n_iterations: int = 30,
     n: int = 5000,
-    random_state: Any = 0,
+    random_state: Seed = 0,
     fps: int = 4,
 ) -> Any:
     """Write a GIF of textbook EM on `n` sampled rows, from the start that the estimator's settings give.
@@ -42,7 +43,7 @@ def animate(
     shown = [0] if len(points.names) == 1 else two_positions(features, points.names)
     figure = Figure(figsize=(6, 4.8))
     ax, writer = figure.add_axes((0.15, 0.12, 0.8, 0.8)), PillowWriter(fps)
-    with staged(path) as temporary:
+    with drafted(path) as temporary:
         writer.setup(figure, temporary, dpi=90)
         for iteration, model in enumerate(_iterates(estimator, points, n_iterations)):
             need_ellipses(model, "animation")
@@ -58,7 +59,7 @@ def animate(
     return model
 
 
-def _iterates(estimator: Any, points: Points, n_iterations: int) -> Iterator[Any]:
+def _iterates(estimator: Estimator, points: Points, n_iterations: int) -> Iterator[Estimator]:
     model = clone(estimator).set_params(algorithm="em", max_iter=0, n_init=1, checkpoint=None, callback=None)
     for _ in range(max(n_iterations, 0) + 1):
         with warnings.catch_warnings():

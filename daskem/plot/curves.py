@@ -1,18 +1,17 @@
 """Curves of the objective, and of a selection's criterion."""
 
 from itertools import cycle, takewhile
-from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 import daskem
-from daskem.plot.inputs import need
+from daskem.plot.inputs import Estimator, need
 from daskem.plot.style import axes_or_new, colors, label_axes
 
 
-def convergence(model: Any, *, ax: Axes | None = None) -> Axes:
+def convergence(model: Estimator, *, ax: Axes | None = None) -> Axes:
     """The negative objective for each row, by iteration on all rows."""
     need(model, "history_", "convergence", "model")
     ax = axes_or_new(ax)

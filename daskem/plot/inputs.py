@@ -1,24 +1,29 @@
 """Models and data as pictures need them."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from numbers import Integral
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
 
 import daskem
+from daskem.data.rows import Data, Rows
+from daskem.records import Array, Seed
 
+if TYPE_CHECKING:
+    from daskem.estimators import base
+
+Estimator: TypeAlias = "base.Estimator"
 Feature: TypeAlias = int | str
-Array: TypeAlias = NDArray[Any]
 
 
-def need(model: Any, attribute: str, picture: str, kind: str) -> None:
+def need(model: Estimator, attribute: str, picture: str, kind: str) -> None:
     if not hasattr(model, attribute):
         raise ValueError(f"The picture {picture!r} needs a fitted {kind}, which this {type(model).__name__} is not.")
 
 
-def rows_for(model: Any, X: Any) -> Any:
+def rows_for(model: Estimator, X: Data) -> Rows:
     """The data, with the model's features in the model's order."""
     rows = daskem.open(X)
     if hasattr(model, "feature_names_in_") and rows.feature_names is not None:
@@ -28,7 +33,7 @@ def rows_for(model: Any, X: Any) -> Any:
     return rows
 
 
-def feature_names(model: Any, n_features: int, of_data: Any = None) -> list[str]:
+def feature_names(model: Estimator, n_features: int, of_data: Sequence[str] | None = None) -> list[str]:
     names = getattr(model, "feature_names_in_", of_data)
     return [f"feature {j}" for j in range(n_features)] if names is None else list(map(str, names))
 
@@ -50,7 +55,7 @@ class Points:
     names: list[str]
 
     @staticmethod
-    def of(model: Any, X: Any, n: int, random_state: Any) -> "Points":
+    def of(model: Estimator, X: Data, n: int, random_state: Seed) -> "Points":
         rows = rows_for(model, X)
         values, weights = daskem.sample_rows(rows, n, random_state)
         return Points(values, weights, feature_names(model, rows.n_features, rows.feature_names))

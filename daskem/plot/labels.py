@@ -9,10 +9,13 @@ import dask.array as da
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import to_rgba_array
+from numpy.typing import ArrayLike
 
 import daskem
-from daskem.plot.inputs import Array, Feature, feature_names, need, position, rows_for
+from daskem.data.rows import Data, RowResult
+from daskem.plot.inputs import Estimator, Feature, feature_names, need, position, rows_for
 from daskem.plot.style import add_legend, axes_or_new, colors, label_axes
+from daskem.records import Array
 
 
 def _painted(labels: Array, n_components: int) -> Array:
@@ -22,7 +25,7 @@ def _painted(labels: Array, n_components: int) -> Array:
 
 
 def label_map(
-    model: Any, X: Any, index: Sequence[int] | None = None, *, max_side: int = 1024, ax: Axes | None = None
+    model: Estimator, X: Data, index: Sequence[int] | None = None, *, max_side: int = 1024, ax: Axes | None = None
 ) -> Axes:
     """A mixture's labels over the last two axes of the rows, with masked pixels blank.
 
@@ -31,7 +34,7 @@ def label_map(
     """
     need(model, "weights_", "map", "mixture")
     rows = rows_for(model, X)
-    if len(rows.shape or ()) < 2:
+    if rows.shape is None or len(rows.shape) < 2:
         raise ValueError("A label map needs rows with at least two axes, as in an array of shape (y, x, features).")
     leading, (height, width) = rows.shape[:-2], rows.shape[-2:]
     index = (0,) * len(leading) if index is None else tuple(index)
@@ -40,7 +43,7 @@ def label_map(
     step = math.ceil(max(height, width) / max_side)
     labels = model.predict(rows)[(*index, slice(None, None, step), slice(None, None, step))]
     (y_name, y_first, y_last), (x_name, x_first, x_last) = (
-        _edges(labels, axis, name, step) for axis, name in enumerate((rows.dims or ("row", "column"))[-2:])
+        _edges(labels, axis, str(name), step) for axis, name in enumerate((rows.dims or ("row", "column"))[-2:])
     )
     ax = axes_or_new(ax, (8, 6))
     image = _painted(np.asarray(labels), len(model.weights_))
@@ -53,7 +56,7 @@ def label_map(
     return ax
 
 
-def _edges(labels: Any, axis: int, name: str, step: int) -> tuple[str, float, float]:
+def _edges(labels: RowResult, axis: int, name: str, step: int) -> tuple[str, float, float]:
     """An axis's name and outer edges: in its coordinates where those are evenly spaced, and else in pixels."""
     if hasattr(labels, "dims"):
         name = labels.dims[axis]
@@ -68,13 +71,13 @@ def _edges(labels: Any, axis: int, name: str, step: int) -> tuple[str, float, fl
 
 
 def states(
-    model: Any,
-    X: Any,
+    model: Estimator,
+    X: Data,
     feature: Feature = 0,
     *,
     start: int = 0,
     stop: int | None = None,
-    lengths: Any = None,
+    lengths: ArrayLike | None = None,
     ax: Axes | None = None,
 ) -> Axes:
     """One feature from step `start` to `stop`, by default 2,000 later, over the states of an HMM's likeliest path.
@@ -84,11 +87,11 @@ def states(
     """
     need(model, "transmat_", "states", "HMM")
     stop = start + 2000 if stop is None else stop
-    is_list = isinstance(X, list | tuple) and X and not isinstance(X[0], list | tuple | Number)  # and not of rows
-    members = [rows_for(model, each) for each in (X if is_list else [X])]
+    sequences = X if isinstance(X, list | tuple) and X and not isinstance(X[0], list | tuple | Number) else None
+    members = [rows_for(model, each) for each in sequences or [X]]
     names = feature_names(model, members[0].n_features, members[0].feature_names)
     j = position(feature, names)
-    path = _window(model.predict(X if is_list else members[0], lengths), start, stop)
+    path = _window(model.predict(sequences or members[0], lengths), start, stop)
     if start < 0 or not len(path):
         raise ValueError(f"The series has no steps from {start} to {stop}.")
     values = _window(da.concatenate([daskem.as_array(rows)[:, j] for rows in members]), start, stop)
@@ -106,7 +109,7 @@ def states(
     return ax
 
 
-def _window(series: Any, start: int, stop: int) -> Array:
+def _window(series: RowResult, start: int, stop: int) -> Array:
     if math.isnan(series.shape[0]):  # as with text, whose rows are counted only by reading
         series = series.compute_chunk_sizes()
     return np.asarray(series[start:stop])

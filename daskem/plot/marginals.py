@@ -10,18 +10,20 @@ from matplotlib.transforms import ScaledTranslation
 from scipy import stats
 
 import daskem
-from daskem.plot.inputs import Array, Feature, Points, feature_names, need, position
+from daskem.data.rows import Data
+from daskem.plot.inputs import Estimator, Feature, Points, feature_names, need, position
 from daskem.plot.style import add_legend, axes_or_new, colors, label_axes
+from daskem.records import Array, Seed
 
 
 def density(
-    model: Any,
-    X: Any,
+    model: Estimator,
+    X: Data,
     feature: Feature = 0,
     *,
     limits: tuple[float, float] | None = None,
     n: int = 100_000,
-    random_state: Any = 0,
+    random_state: Seed = 0,
     ax: Axes | None = None,
 ) -> Axes:
     """A mixture's density of one feature, and its weighted components, over the histogram of `n` sampled rows.
@@ -38,7 +40,7 @@ def density(
     return ax
 
 
-def draw_density(ax: Axes, model: Any, points: Points, j: int, limits: tuple[float, float] | None = None) -> None:
+def draw_density(ax: Axes, model: Estimator, points: Points, j: int, limits: tuple[float, float] | None = None) -> None:
     (values, weights), (low, high) = points.column(j), limits or points.limits(j)
     is_continuous = hasattr(model, "covariances_")
     edges = _bin_edges(values, low, high)
@@ -73,11 +75,11 @@ def _bin_edges(values: Array, low: float, high: float) -> Array:
     return np.asarray(np.arange(first, last + width + 1, width) - 0.5)
 
 
-def _deviations(model: Any, j: int) -> Array:
+def _deviations(model: Estimator, j: int) -> Array:
     return np.asarray(np.sqrt(model.covariance_matrices()[:, j, j]))
 
 
-def _marginals(model: Any, j: int, x: Array) -> Any:
+def _marginals(model: Estimator, j: int, x: Array) -> Any:
     """Each component's density of one feature, with shape (points, components)."""
     x = x[:, None]
     if isinstance(model, daskem.CategoricalMixture):
@@ -93,7 +95,7 @@ def _marginals(model: Any, j: int, x: Array) -> Any:
     return stats.norm.pdf(x, means, _deviations(model, j))
 
 
-def profiles(model: Any, *, ax: Axes | None = None) -> Axes:
+def profiles(model: Estimator, *, ax: Axes | None = None) -> Axes:
     """A heat map of every component's mean of each feature, or of its probability of each category."""
     need(model, "collapsed_", "profiles", "mixture or HMM")
     table, names, quantity = _profile_table(model)
@@ -112,7 +114,7 @@ def profiles(model: Any, *, ax: Axes | None = None) -> Axes:
     return ax
 
 
-def _profile_table(model: Any) -> tuple[Array, list[str], str]:
+def _profile_table(model: Estimator) -> tuple[Array, list[str], str]:
     if isinstance(model, daskem.CategoricalMixture | daskem.CategoricalHMM):
         tables = [model.emissionprob_] if isinstance(model, daskem.CategoricalHMM) else model.probabilities_
         named = zip(feature_names(model, len(tables)), tables, strict=True)

@@ -9,16 +9,18 @@ from matplotlib.axes import Axes
 from matplotlib.patches import Ellipse
 from matplotlib.patheffects import withStroke
 
-from daskem.plot.inputs import Array, Feature, Points, need, position
+from daskem.data.rows import Data
+from daskem.plot.inputs import Estimator, Feature, Points, need, position
 from daskem.plot.marginals import draw_density
 from daskem.plot.style import add_legend, axes_or_new, colors, label_axes
+from daskem.records import Array, Seed
 
 _MAX_PAIRED = 5
 _NUMBER_POINTS = 12, 8
 _OUTLINE: list[Any] = [withStroke(linewidth=2.8, foreground="white")]
 
 
-def need_ellipses(model: Any, picture: str) -> None:
+def need_ellipses(model: Estimator, picture: str) -> None:
     for attribute in "weights_", "covariances_":
         need(model, attribute, picture, "Gaussian or Student-t mixture")
 
@@ -30,12 +32,12 @@ def two_positions(features: Sequence[Feature], names: list[str]) -> list[int]:
 
 
 def ellipses(
-    model: Any,
-    X: Any,
+    model: Estimator,
+    X: Data,
     features: Sequence[Feature] = (0, 1),
     *,
     n: int = 10_000,
-    random_state: Any = 0,
+    random_state: Seed = 0,
     ax: Axes | None = None,
 ) -> Axes:
     """Components at two standard deviations, over `n` sampled rows that blend their colours by responsibility."""
@@ -50,12 +52,12 @@ def ellipses(
 
 
 def pairs(
-    model: Any,
-    X: Any,
+    model: Estimator,
+    X: Data,
     features: Sequence[Feature] | None = None,
     *,
     n: int = 10_000,
-    random_state: Any = 0,
+    random_state: Seed = 0,
     axes: Any = None,
 ) -> Array:
     """A square array of axes: `ellipses` for each pair of features, by default the first five, and their densities."""
@@ -90,13 +92,13 @@ def pairs(
     return grid
 
 
-def blended(model: Any, points: Points) -> Array:
+def blended(model: Estimator, points: Points) -> Array:
     """Each row's colour. Rows that the model leaves out are grey."""
     palette = colors(len(model.weights_))
     return np.asarray(np.nan_to_num(model.predict_proba(points.values) @ palette, nan=0.7).clip(0, 1))
 
 
-def draw_ellipses(ax: Axes, model: Any, points: Points, shades: Array, i: int, j: int) -> None:
+def draw_ellipses(ax: Axes, model: Estimator, points: Points, shades: Array, i: int, j: int) -> None:
     area = float(np.clip(20_000 / len(shades), 3, 20))
     ax.scatter(points.values[:, i], points.values[:, j], s=area, c=shades, alpha=0.6, linewidths=0, rasterized=True)
     matrices = model.covariance_matrices()[:, [i, j]][:, :, [i, j]]

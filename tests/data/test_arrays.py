@@ -122,14 +122,14 @@ def test_missing_integers_stay_integers_while_whole_rows_are_missing(wrap):
 def test_nodata_matches_float32_and_leaves_the_input_alone():
     values = np.array([[-9999.9, 1]], np.float32)
     chunk = data.open(values, nodata=np.float64(-9999.9)).whole()
-    assert_array_equal(chunk.values, np.array([[np.nan, 1]], np.float32), strict=True)
+    assert_array_equal(chunk.stored, np.array([[np.nan, 1]], np.float32), strict=True)
     assert values[0, 0] == np.float32(-9999.9)
 
 
 def test_weights_multiply_and_may_be_nan_on_unused_rows():
     rows = data.open(np.ones((3, 2)), mask=[1, 0, 1], weights=[2, np.nan, 3])
-    chunk = rows.attach(weights=2, groups=["a", "b", "a"]).whole()
-    assert (chunk.weights.tolist(), chunk.groups.tolist()) == ([4, 0, 6], ["a", "b", "a"])
+    chunk = rows.attach("weights", 2).attach("groups", ["a", "b", "a"]).whole()
+    assert (chunk.weights.tolist(), chunk.side["groups"].tolist()) == ([4, 0, 6], ["a", "b", "a"])
 
 
 @pytest.mark.parametrize("weights_are_lazy", [True, False])
@@ -157,9 +157,9 @@ def test_dask_blocks_are_made_inside_the_read():
 def test_outputs_share_one_read_and_know_their_part(lazy):
     calls = []
 
-    def number_rows(chunk, number):
+    def number_rows(block, number, region):
         calls.append(number)
-        return {"a": np.full(len(chunk.values), number), "b": np.zeros(len(chunk.values))}
+        return {"a": np.full(len(block), number), "b": np.zeros(len(block))}
 
     rows = data.open(da.from_array(cube(), chunks=5) if lazy else cube())
     outputs = {"a": data.Output(int), "b": data.Output(float)}

@@ -17,21 +17,21 @@ import xarray as xr
 from moto.server import ThreadedMotoServer
 from numpy.testing import assert_array_equal
 
+from daskem.data.output.table_writer import write_table
 from daskem.data.rows import Output
 from daskem.data.tables import is_table, open_table, parquet, text
-from daskem.data.tables.writing import write_table
+from tests.data.reading import read_all
 
 N = 600
 OUTPUTS = {"first": Output(np.float64), "copy": Output(np.float64, "feature", ["a", "b"])}
 
 
-def echo(chunk, number):
-    return {"first": chunk.values[:, 0], "copy": chunk.values}
+def echo(block, number, region):
+    return {"first": block.values[:, 0], "copy": block.values}
 
 
 def read(rows, field="values"):
-    inputs = [[dask.get(dict(rows.graph), key) for key in part.dependencies] for part in rows.parts]
-    return np.concatenate([getattr(p.read(*given), field) for p, given in zip(rows.parts, inputs, strict=True)])
+    return getattr(read_all(rows), field)
 
 
 @pytest.fixture(autouse=True)
@@ -86,7 +86,7 @@ def source(request, frame, tmp_path):
 
 def test_columns_play_their_roles(source, frame, values):
     assert is_table(source)
-    rows = open_table(source, weights="w", mask="ok").attach(groups="site", weights=np.arange(N))
+    rows = open_table(source, weights="w", mask="ok").attach("groups", "site").attach("weights", np.arange(N))
     assert rows.feature_names == ("a", "b")
     assert rows.in_memory or len(rows.parts) > 1
     assert_array_equal(read(rows), values)
@@ -103,7 +103,7 @@ def test_features_are_picked_by_name(source, values):
     with pytest.raises(ValueError, match=r"lacks the columns \['z'\]"):
         rows.with_features(["a", "z"])
     with pytest.raises(ValueError, match=rf"{N}.*\(7,\)|\(7,\).*{N}"):
-        read(rows.with_features(["a"]).attach(weights=np.ones(7)))
+        read(rows.with_features(["a"]).attach("weights", np.ones(7)))
 
 
 def test_results_are_written_in_order(source, frame, values, tmp_path):
@@ -114,7 +114,7 @@ def test_results_are_written_in_order(source, frame, values, tmp_path):
     write_table(rows, results, OUTPUTS, tmp_path / "out", "parquet")
     written = pd.read_parquet(tmp_path / "out")
     assert_array_equal(written[["copy_a", "copy_b"]], values)
-    assert_array_equal(written.get("index", []), [] if rows.sources else frame.index)
+    assert_array_equal(written.get("index", []), [] if rows.paths else frame.index)
 
 
 @pytest.mark.parametrize("source", ["t.csv.gz", "one.parquet"], indirect=True)
@@ -132,7 +132,7 @@ def test_parts_are_read_by_other_processes(frame, values, tmp_path, monkeypatch)
         for name, save in [("t.csv", frame.to_csv), ("t.csv.gz", frame.to_csv), ("t.pq", frame.to_parquet)]:
             save(name)
             rows = open_table(name, variables=["a", "b"])
-            assert rows.sources == ((tmp_path / name).as_posix(),)
+            assert rows.paths == ((tmp_path / name).as_posix(),)
             assert max(len(pickle.dumps(part)) for part in rows.parts) < 3000
             assert_array_equal(np.concatenate([pool.submit(p.read).result().values for p in rows.parts]), values)
 
@@ -162,7 +162,7 @@ def test_float32_stays_float32_and_default_labels_are_not_names(tmp_path):
     for source in (frame, dd.from_pandas(frame), tmp_path / "t.parquet"):
         rows = open_table(source)
         assert (rows.feature_names, rows.n_features, read(rows).dtype) == (None, 2, np.float32)
-    assert np.shares_memory(open_table(frame).whole().values, frame.to_numpy())
+    assert np.shares_memory(open_table(frame).whole().stored, frame.to_numpy())
 
 
 def test_a_later_file_keeps_its_precision(tmp_path):
@@ -196,9 +196,9 @@ def test_object_stores(source, values, s3_options):
     s3.put(str(source), f"{folder}/{source.name}")
     assert is_table(folder, s3_options)
     rows = open_table(folder, variables=["a", "b"], storage_options=s3_options)
-    assert rows.sources == (f"{folder}/{source.name}",)
+    assert rows.paths == (f"{folder}/{source.name}",)
     assert_array_equal(read(rows), values)
-    s3.pipe(rows.sources[0], source.read_bytes()[::-1])
+    s3.pipe(rows.paths[0], source.read_bytes()[::-1])
     with pytest.raises(ValueError, match="changed after it was opened"):
         rows.parts[0].read()
 
@@ -215,7 +215,7 @@ def test_what_is_not_a_table(tmp_path):
 
 
 def test_importing_loads_no_reader():
-    code = "import sys, daskem.data.tables; print({'pandas', 'pyarrow', 'duckdb', 'dask'} & set(sys.modules))"
+    code = "import sys, daskem.data.tables; print({'pandas', 'pyarrow', 'dask'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
 
 

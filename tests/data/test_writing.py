@@ -23,8 +23,8 @@ from tests.data.reading import OUTPUTS, cube, read_all, summarize
 LABEL = {"label": data.Output(np.int32)}
 
 
-def label(chunk, number):
-    return {"label": np.where(chunk.values[:, 0] > 0, 0, -1)}
+def label(block, number, region):
+    return {"label": np.where(block.values[:, 0] > 0, 0, -1)}
 
 
 @pytest.fixture
@@ -88,7 +88,7 @@ def test_on_a_cluster(scene, tmp_path, monkeypatch):
 def test_writing_reads_once(known_length, scene, tmp_path):
     calls = []
     rows = data.open(scene if known_length else filtered(cube())[0])
-    results = rows.map(lambda chunk, number: calls.append(number) or summarize(chunk, number), OUTPUTS)
+    results = rows.map(lambda block, number, region: calls.append(number) or summarize(block, number, region), OUTPUTS)
     data.write(rows, results, OUTPUTS, tmp_path / "out.zarr")
     assert sorted(calls) == list(range(len(rows.parts)))
 
@@ -130,10 +130,10 @@ def test_a_task_that_outlives_a_failure_leaves_nothing(tmp_path, monkeypatch):
             has_failed.wait(30)
         make_folder(folder, *arguments, **options)
 
-    def fail_in_the_second_part(chunk, number):
+    def fail_in_the_second_part(block, number, region):
         if number == 1 and is_writing.wait(30):
             raise OSError("unreadable")
-        return label(chunk, number)
+        return label(block, number, region)
 
     monkeypatch.setattr(Path, "mkdir", late_mkdir)
     rows = data.open(da.ones((2**18, 1), chunks=2**17))

@@ -61,7 +61,7 @@ def test_lazy_arrays_of_a_store_are_checked_too(wrap, shards, tmp_path):
     array = zarr.create_array(tmp_path / "a", data=cube(), chunks=(5, 5, 3), shards=shards, dimension_names=list("yxb"))
     lazy = wrap(array)
     rows = data.open(lazy)
-    assert rows.sources == (str(tmp_path / "a" if wrap is through_dask else tmp_path),)
+    assert rows.paths == (str(tmp_path / "a" if wrap is through_dask else tmp_path),)
     assert_array_equal(rows.map(summarize, OUTPUTS)["ends"], 2 * cube()[1:, :, [0, -1]])
     last_chunk(array).unlink()
     with pytest.raises(FileNotFoundError, match="has gone"):

@@ -5,7 +5,7 @@ import zarr
 from zarr.codecs import BloscCodec, BytesCodec, Crc32cCodec, GzipCodec, TransposeCodec, ZstdCodec
 
 import daskem
-from daskem.data.zarr_source import ZarrSource
+from daskem.data.zarr.source import ZarrSource
 
 VALUES = np.random.default_rng(0).normal(size=(23, 17, 3)) * 100 + 1000
 ORDINARY = {

@@ -5,16 +5,16 @@ The libraries that read them are imported only once a table is opened.
 
 import os
 import sys
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Sequence
 
-from daskem.data.rows import Rows
+from daskem.data.assembly import MASK, WEIGHTS
+from daskem.data.rows import Data, Rows, StorageOptions
 from daskem.data.tables.files import find_files, format_of
 from daskem.data.tables.rows import TableRows
 from daskem.data.tables.table import Table
 
 
-def is_table(source: Any, storage_options: Mapping[str, Any] | None = None) -> bool:
+def is_table(source: Data, storage_options: StorageOptions = None) -> bool:
     """Whether `open_table` takes it.
 
     A folder or glob whose name does not tell is listed. A remote one is listed only if `storage_options` is
@@ -27,20 +27,20 @@ def is_table(source: Any, storage_options: Mapping[str, Any] | None = None) -> b
     return format_of(path) is not None or (can_list and bool(find_files(path, storage_options)))
 
 
-def _is_frame(source: Any) -> bool:
+def _is_frame(source: Data) -> bool:
     # Nobody holds a frame without having imported its library.
     libraries = filter(None, (sys.modules.get("pandas"), sys.modules.get("dask.dataframe")))
     return any(isinstance(source, library.DataFrame | library.Series) for library in libraries)
 
 
 def open_table(
-    source: Any,
+    source: Data,
     *,
     variables: str | Sequence[str | int] | None = None,
     nodata: float | None = None,
-    mask: Any = None,
-    weights: Any = None,
-    storage_options: Mapping[str, Any] | None = None,
+    mask: Data = None,
+    weights: Data = None,
+    storage_options: StorageOptions = None,
     delimiter: str | None = None,
     decimal: str | None = None,
     header: bool | None = None,
@@ -48,21 +48,17 @@ def open_table(
     """`mask` and `weights` are column names or arrays. The last three options apply to text files."""
     table = _open(source, storage_options, delimiter, decimal, header)
     # A Python number takes on the values' type when compared, so that -9999.9 matches a float32 too.
-    rows = TableRows(table, None if nodata is None else float(nodata)).with_values("mask", mask).attach(weights=weights)
+    rows = TableRows(table, None if nodata is None else float(nodata)).attach(MASK, mask).attach(WEIGHTS, weights)
     if variables is None:
         return rows
     return rows.with_features([variables] if isinstance(variables, str) else [str(name) for name in variables])
 
 
 def _open(
-    source: Any,
-    storage_options: Mapping[str, Any] | None,
-    delimiter: str | None,
-    decimal: str | None,
-    header: bool | None,
+    source: Data, storage_options: StorageOptions, delimiter: str | None, decimal: str | None, header: bool | None
 ) -> Table:
     is_frame = _is_frame(source)
-    files = [] if is_frame else find_files(source, storage_options)
+    files = find_files(source, storage_options) if isinstance(source, str | os.PathLike) else []
     formats = {format_of(file.path) for file in files}
     if not is_frame and not files:
         raise FileNotFoundError(f"There is no Parquet, CSV or TSV file at {source}.")

@@ -3,11 +3,6 @@
 import csv
 import re
 from collections.abc import Iterable, Sequence
-from pathlib import Path
-from tempfile import TemporaryDirectory
-from typing import Any
-
-import duckdb
 
 MISSING = frozenset({"", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "-nan", "NULL", "null", "None", "<NA>"})
 BOOLEANS = frozenset({"True", "TRUE", "true", "False", "FALSE", "false"})
@@ -16,7 +11,6 @@ BOOLEANS = frozenset({"True", "TRUE", "true", "False", "FALSE", "false"})
 _NUMBER = re.compile(r"[-+−(]?(?:[.,]?\d[\d.,\xa0\u202f]*(?:e[-+]?\d+)?|inf(?:inity)?)[-)%]?", re.IGNORECASE)
 _FRACTION = re.compile(r"[-+]?\d*([.,])\d+(?:e[-+]?\d+)?", re.IGNORECASE)
 _FRACTION_OR_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
-_OFFLINE: dict[str, Any] = {"autoinstall_known_extensions": False, "autoload_known_extensions": False, "threads": 1}
 
 
 def is_number(cell: str) -> bool:
@@ -28,25 +22,18 @@ def is_word(cell: str) -> bool:
 
 
 def find_delimiter(lines: Sequence[str]) -> str:
-    """The comma, unless DuckDB's sniffer finds a delimiter that makes more of the cells numbers."""
+    """The usual delimiter that makes the largest share of the cells numbers."""
     # The last lines are data, whatever stands above the header.
     body = [line.rstrip() + "\n" for line in lines if line.strip()]
     body = body[len(body) // 2 :][-200:]
-    with TemporaryDirectory() as folder, duckdb.connect(config=_OFFLINE) as connection:
-        # Shown commas, the sniffer would split "1,5;2,5" into three cells.
-        sample = Path(folder, "sample.csv")
-        sample.write_text("".join(body).replace(",", "."), encoding="utf-8")
-        try:
-            query = "SELECT Delimiter FROM sniff_csv(?, ignore_errors = true)"
-            ((other,),) = connection.execute(query, [str(sample)]).fetchall()
-        except duckdb.InvalidInputException:
-            return ","
 
     def share_of_numbers(delimiter: str) -> float:
         cells = [cell.strip() for record in csv.reader(body, delimiter=delimiter) for cell in record]
         return sum(not is_word(cell) for cell in cells) / max(1, len(cells))
 
-    return max((",", str(other)), key=share_of_numbers)
+    # Commas may be decimal marks, so they come last. A delimiter stands on most lines, outside quotes.
+    present = [mark for mark in "\t;|" if 2 * sum(len(row) > 1 for row in csv.reader(body, delimiter=mark)) > len(body)]
+    return max([*present, ","], key=share_of_numbers)
 
 
 def find_decimal(cells: Iterable[str], delimiter: str, where: str) -> str:

@@ -9,6 +9,8 @@ from pathlib import PurePosixPath
 from typing import IO, Any, Literal
 
 from daskem.data.extras import require
+from daskem.data.rows import StorageOptions
+from daskem.drafts import PathLike
 
 Format = Literal["parquet", "text"]
 
@@ -78,7 +80,7 @@ def format_of(path: str) -> Format | None:
     return _FORMATS.get(name.with_suffix("").suffix if name.suffix in _COMPRESSIONS else name.suffix)
 
 
-def find_files(source: str | os.PathLike[str], storage_options: Mapping[str, Any] | None) -> list[File]:
+def find_files(source: PathLike, storage_options: StorageOptions) -> list[File]:
     """The table files that a path, folder, glob or URL names, with part.2 before part.10."""
     from dask.utils import natural_sort_key
     from fsspec.core import url_to_fs

@@ -2,19 +2,20 @@
 
 from collections.abc import Hashable, Mapping
 from functools import partial
-from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
-from daskem.data.tables.table import SAVED_INDEX, Cells, Column, Piece, Plan, Request, Table, unique_names
+from daskem.blocks import Block
+from daskem.data.rows import Part
+from daskem.data.tables.table import SAVED_INDEX, Choice, Column, Plan, Table, unique_names
+from daskem.records import Array
 
 _REAL_OBJECTS = ("floating", "integer", "mixed-integer-float", "decimal", "boolean")
 
 
 class FrameTable(Table):
-    def __init__(self, frame: Any) -> None:
+    def __init__(self, frame: pd.DataFrame) -> None:
         self.in_memory = isinstance(frame, pd.DataFrame | pd.Series)
         self.frame = frame.to_frame() if frame.ndim == 1 else frame
         self.n_rows = len(frame) if self.in_memory else None
@@ -23,7 +24,7 @@ class FrameTable(Table):
         self._labels = dict(zip(names, self.frame.columns, strict=True))
         self.columns = {name: self._describe(name, dtype) for name, dtype in zip(names, self.frame.dtypes, strict=True)}
 
-    def _describe(self, name: str, dtype: Any) -> Column:
+    def _describe(self, name: str, dtype: pd.api.extensions.ExtensionDtype) -> Column:
         is_index = name == SAVED_INDEX
         if dtype.kind in "biuf":
             return Column(np.dtype(getattr(dtype, "numpy_dtype", dtype)), is_index=is_index)
@@ -32,29 +33,29 @@ class FrameTable(Table):
         is_text = pd.api.types.is_string_dtype(dtype)
         return Column(None, "text" if is_text else f"values of type {dtype}", is_index)
 
-    def plan(self, request: Request) -> Plan:
-        read = partial(_cells, {name: self._labels[name] for name in request.names}, request)
+    def plan(self, choice: Choice) -> Plan:
+        read = partial(_block, {name: self._labels[name] for name in choice.names}, choice)
         if self.in_memory:
-            return Plan([Piece(partial(read, self.frame), self.n_rows)])
+            return Plan([Part(partial(read, self.frame))])
         # One selection for features and extras alike: two of them could be partitioned differently.
-        selected = self.frame[[self._labels[name] for name in request.names]].optimize()
-        pieces = [Piece(read, dependencies=(key,)) for key in selected.__dask_keys__()]
-        return Plan(pieces, dict(selected.__dask_graph__()))
+        selected = self.frame[[self._labels[name] for name in choice.names]].optimize()
+        parts = [Part(read, (key,)) for key in selected.__dask_keys__()]
+        return Plan(parts, dict(selected.__dask_graph__()))
 
 
-def _cells(labels: Mapping[str, Hashable], request: Request, frame: Any) -> Cells:
-    wanted = [labels[name] for name in request.features]
+def _block(labels: Mapping[str, Hashable], choice: Choice, frame: pd.DataFrame) -> Block:
+    wanted = [labels[name] for name in choice.features]
     features = frame if wanted == list(frame.columns) else frame[wanted]
     if any(dtype.kind == "O" for dtype in features.dtypes):
         features = features.where(features.notna(), np.nan)
     if all(isinstance(dtype, np.dtype) for dtype in features.dtypes):
-        values = features.to_numpy(request.dtype)
+        values = features.to_numpy(choice.dtype)
     else:
-        values = features.to_numpy(request.dtype, na_value=np.nan)
-    return values, {name: _extra(frame[labels[name]]) for name in request.extras}
+        values = features.to_numpy(choice.dtype, na_value=np.nan)
+    return Block(values, side={name: _extra(frame[labels[name]]) for name in choice.extras})
 
 
-def _extra(series: Any) -> NDArray[Any]:
+def _extra(series: pd.Series) -> Array:
     """NaN or None stands for pandas' NA, which has no truth value."""
     if not series.hasnans:
         return np.asarray(series.to_numpy())

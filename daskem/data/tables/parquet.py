@@ -4,28 +4,27 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from math import ceil
-from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from daskem.data.planning import PART_BYTES, SMALLEST_ROW_BYTES
-from daskem.data.tables.arrow import cells_of, describe
+from daskem.blocks import Block
+from daskem.data.planning import PART_BYTES, SMALLEST_ROW_BYTES, one_after_another
+from daskem.data.rows import Part
+from daskem.data.tables.arrow import block_of, describe
 from daskem.data.tables.files import File
 from daskem.data.tables.streams import item_of_stream
 from daskem.data.tables.table import (
     SAVED_INDEX,
-    Cells,
+    Choice,
     Column,
-    Piece,
     Plan,
-    Request,
     Table,
     are_positions,
     check_present,
     unique_names,
 )
-from daskem.threads import map_in_threads
+from daskem.runtime.threads import map_in_threads
 
 # Streaming a row group reads its earlier parts again when they come out of order, so only the large ones are.
 _LARGEST_WHOLE_GROUP = 4 * PART_BYTES
@@ -37,7 +36,7 @@ class ParquetTable(Table):
     def __init__(self, files: Sequence[File]) -> None:
         self._files = files
         self._schemas, self._group_lengths = zip(*map_in_threads(_read_footer, files), strict=True)
-        self.sources = tuple(file.url for file in files)
+        self.paths = tuple(file.url for file in files)
         self.n_rows = sum(map(sum, self._group_lengths))
         self.columns = _columns(self._schemas[0], files[0])
         # A later file that stores a column more precisely must not be rounded to the first one's type.
@@ -46,20 +45,21 @@ class ParquetTable(Table):
             self.columns[name] = describe(pa.float64(), self.columns[name].is_index)
         self.named = not are_positions([name for name, column in self.columns.items() if not column.is_index])
 
-    def plan(self, request: Request) -> Plan:
-        row_bytes = max(SMALLEST_ROW_BYTES, request.dtype.itemsize * len(request.names))
-        pieces: list[Piece] = []
+    def plan(self, choice: Choice) -> Plan:
+        row_bytes = max(SMALLEST_ROW_BYTES, choice.dtype.itemsize * len(choice.names))
+        counted: list[tuple[Part, int]] = []
         for file, schema, lengths in zip(self._files, self._schemas, self._group_lengths, strict=True):
             columns = _columns(schema, file)
-            check_present(request.names, columns, file.url)
-            for name in request.features:
+            check_present(choice.names, columns, file.url)
+            for name in choice.features:
                 if columns[name].dtype is None:
                     raise ValueError(f"Column {name!r} of {file.url} holds {columns[name].content}, not numbers.")
-            pieces += _pieces(file, lengths, request, row_bytes)
-        return Plan(pieces or [Piece(partial(_read_groups, self._files[0], [], request), 0)])
+            counted += _parts(file, lengths, choice, row_bytes)
+        empty = Part(partial(_read_groups, self._files[0], [], choice)), 0
+        return Plan(one_after_another(*zip(*counted or [empty], strict=True)))
 
 
-def _columns(schema: Any, file: File) -> dict[str, Column]:
+def _columns(schema: pa.Schema, file: File) -> dict[str, Column]:
     unique_names(schema.names, file.url)
     index = [SAVED_INDEX, *(schema.pandas_metadata or {}).get("index_columns", [])]
     return {
@@ -68,14 +68,14 @@ def _columns(schema: Any, file: File) -> dict[str, Column]:
     }
 
 
-def _pieces(file: File, group_lengths: Sequence[int], request: Request, row_bytes: int) -> Iterator[Piece]:
-    """Join small row groups and split large ones."""
+def _parts(file: File, group_lengths: Sequence[int], choice: Choice, row_bytes: int) -> Iterator[tuple[Part, int]]:
+    """Join small row groups and split large ones. Each part comes with its length."""
     part_rows = max(1, PART_BYTES // row_bytes)
     joined: list[int] = []
     n_joined = 0
     for group, length in enumerate(group_lengths):
         if joined and n_joined + length > part_rows:
-            yield Piece(partial(_read_groups, file, joined, request), n_joined)
+            yield Part(partial(_read_groups, file, joined, choice)), n_joined
             joined, n_joined = [], 0
         if length * row_bytes <= _LARGEST_WHOLE_GROUP:
             joined.append(group)
@@ -83,14 +83,14 @@ def _pieces(file: File, group_lengths: Sequence[int], request: Request, row_byte
             continue
         count = ceil(length / part_rows)
         for number in range(count):
-            read = partial(_read_batch, file, group, part_rows, number, count, request)
-            yield Piece(read, min(part_rows, length - number * part_rows))
+            read = partial(_read_batch, file, group, part_rows, number, count, choice)
+            yield Part(read), min(part_rows, length - number * part_rows)
     if joined:
-        yield Piece(partial(_read_groups, file, joined, request), n_joined)
+        yield Part(partial(_read_groups, file, joined, choice)), n_joined
 
 
 @contextmanager
-def _reader(file: File, buffer_size: int = 0) -> Iterator[Any]:
+def _reader(file: File, buffer_size: int = 0) -> Iterator[pq.ParquetFile]:
     # Arrow reads a local path without the GIL, but a Python file with it.
     with pa.OSFile(file.path) if file.is_local else file.open() as stream:
         try:
@@ -99,22 +99,22 @@ def _reader(file: File, buffer_size: int = 0) -> Iterator[Any]:
             raise ValueError(f"{file.url} is damaged, incomplete or not Parquet: {error}") from error
 
 
-def _read_footer(file: File) -> tuple[Any, list[int]]:
+def _read_footer(file: File) -> tuple[pa.Schema, list[int]]:
     with _reader(file) as reader:
         lengths = [reader.metadata.row_group(group).num_rows for group in range(reader.num_row_groups)]
         return reader.schema_arrow, lengths
 
 
-def _read_groups(file: File, groups: list[int], request: Request) -> Cells:
+def _read_groups(file: File, groups: list[int], choice: Choice) -> Block:
     with file.unchanged(), _reader(file) as reader:
-        return cells_of(reader.read_row_groups(groups, request.names, use_threads=False), request)
+        return block_of(reader.read_row_groups(groups, choice.names, use_threads=False), choice)
 
 
-def _read_batch(file: File, group: int, part_rows: int, number: int, count: int, request: Request) -> Cells:
-    def batches() -> Iterator[Any]:
+def _read_batch(file: File, group: int, part_rows: int, number: int, count: int, choice: Choice) -> Block:
+    def batches() -> Iterator[pa.RecordBatch]:
         with _reader(file, buffer_size=2**16) as reader:
-            yield from reader.iter_batches(part_rows, [group], request.names, use_threads=False)
+            yield from reader.iter_batches(part_rows, [group], choice.names, use_threads=False)
 
     with file.unchanged():
-        batch = item_of_stream((file, group, request), batches, number, count)
-    return cells_of(pa.Table.from_batches([batch]), request)
+        batch = item_of_stream((file, group, choice), batches, number, count)
+    return block_of(pa.Table.from_batches([batch]), choice)

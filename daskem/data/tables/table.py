@@ -2,12 +2,13 @@
 
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+
+from daskem.data.rows import Graph, Part
 
 SAVED_INDEX = "Unnamed: 0"
 """What pandas calls its own index after a round trip through CSV."""
@@ -15,7 +16,7 @@ SAVED_INDEX = "Unnamed: 0"
 
 @dataclass(frozen=True)
 class Column:
-    dtype: np.dtype[Any] | None
+    dtype: np.dtype | None
     """None unless it holds real numbers or booleans."""
     content: str = "numbers"
     """What it holds, in words for a message."""
@@ -26,11 +27,11 @@ class Column:
 
 
 @dataclass(frozen=True)
-class Request:
+class Choice:
     """The columns to read together."""
 
     features: tuple[str, ...]
-    dtype: np.dtype[Any]
+    dtype: np.dtype
     extras: tuple[str, ...]
 
     @property
@@ -38,23 +39,11 @@ class Request:
         return list(dict.fromkeys(self.features + self.extras))
 
 
-Cells = tuple[NDArray[Any], Mapping[str, NDArray[Any]]]
-"""The features as one matrix with NaN for nulls, and the extra columns by name."""
-
-
-@dataclass(frozen=True)
-class Piece:
-    """Consecutive rows."""
-
-    read: Callable[..., Cells]
-    n_rows: int | None = None
-    dependencies: tuple[Any, ...] = ()
-
-
 @dataclass(frozen=True)
 class Plan:
-    pieces: Sequence[Piece]
-    graph: Mapping[Hashable, Any] = field(default_factory=dict)
+    parts: Sequence[Part]
+    """Their blocks have NaN for nulls, and the extra columns as side columns under the table's own names."""
+    graph: Graph = field(default_factory=dict)
 
 
 class Table(ABC):
@@ -62,14 +51,14 @@ class Table(ABC):
     """Columns that have no names go by their positions, "0", "1" and so on."""
     named: bool
     n_rows: int | None = None
-    sources: tuple[str, ...] = ()
+    paths: tuple[str, ...] = ()
     in_memory = False
     frame: Any = None
     """The dataframe that it stands for, if any, whose index goes with written results."""
 
     @abstractmethod
-    def plan(self, request: Request) -> Plan:
-        """Pieces of about `PART_BYTES`, in order."""
+    def plan(self, choice: Choice) -> Plan:
+        """Parts of about `PART_BYTES`, in order."""
 
 
 def are_positions(names: Sequence[str]) -> bool:
@@ -83,6 +72,6 @@ def unique_names(names: Sequence[str], where: str) -> Sequence[str]:
     return names
 
 
-def check_present(wanted: Sequence[str], columns: Mapping[str, Any], where: str) -> None:
+def check_present(wanted: Sequence[str], columns: Mapping[str, Column], where: str) -> None:
     if missing := [name for name in wanted if name not in columns]:
         raise ValueError(f"{where} lacks the columns {missing}. It has {list(columns)}.")

@@ -3,21 +3,23 @@
 import re
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from typing import Any
+from typing import IO
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 from fsspec.utils import read_block
 
+from daskem.blocks import Block
 from daskem.data.planning import PART_BYTES
-from daskem.data.tables.arrow import cells_of
+from daskem.data.rows import Part
+from daskem.data.tables.arrow import block_of
 from daskem.data.tables.dialect import MISSING
 from daskem.data.tables.files import File
 from daskem.data.tables.layout import Layout, find_layout
 from daskem.data.tables.streams import item_of_stream
-from daskem.data.tables.table import Cells, Piece, Plan, Request, Table, check_present
-from daskem.threads import map_in_threads
+from daskem.data.tables.table import Choice, Plan, Table, check_present
+from daskem.runtime.threads import map_in_threads
 
 _HEAD_BYTES = 2**16
 _FEWEST_HEAD_LINES = 32
@@ -32,7 +34,7 @@ class TextTable(Table):
             raise ValueError(f"delimiter must be one ASCII character, not {delimiter!r}.")
         if decimal not in (None, ".", ","):
             raise ValueError(f"decimal must be '.' or ',', not {decimal!r}.")
-        self.sources = tuple(file.url for file in files)
+        self.paths = tuple(file.url for file in files)
         # Spark leaves files of no bytes for partitions of no rows.
         self._files = [file for file in files if file.size] or files[:1]
         # The largest file is the best witness of the dialect that all of them share.
@@ -49,23 +51,23 @@ class TextTable(Table):
         self.columns = {**self._layouts[0].columns, **model.columns}
         self.named = model.named
 
-    def plan(self, request: Request) -> Plan:
+    def plan(self, choice: Choice) -> Plan:
         for file, layout in zip(self._files, self._layouts, strict=True):
-            check_present(request.names, layout.columns, file.url)
+            check_present(choice.names, layout.columns, file.url)
             if not self.named and len(layout.columns) != len(self.columns):
                 raise ValueError(f"{file.url} has {len(layout.columns)} columns, not {len(self.columns)}.")
         files = list(zip(self._files, self._layouts, strict=True))
-        types = {name: _arrow_type(self.columns[name].dtype) for name in request.names}
+        types = {name: _arrow_type(self.columns[name].dtype) for name in choice.names}
         return Plan(
             [
-                Piece(partial(_read, file, layout, fetch, types, request))
+                Part(partial(_read, file, layout, fetch, types, choice))
                 for (file, layout), fetches in zip(files, map_in_threads(_cut, files), strict=True)
                 for fetch in fetches
             ]
         )
 
 
-def _arrow_type(dtype: np.dtype[Any] | None) -> Any:
+def _arrow_type(dtype: np.dtype | None) -> pa.DataType:
     return pa.string() if dtype is None else pa.from_numpy_dtype(dtype)
 
 
@@ -80,7 +82,7 @@ def _head(file: File) -> list[bytes]:
     return head.splitlines(keepends=True)
 
 
-def _read_bytes(stream: Any, size: int, file: File) -> bytes:
+def _read_bytes(stream: IO[bytes], size: int, file: File) -> bytes:
     try:
         return bytes(stream.read(size))
     except EOFError as error:
@@ -127,7 +129,9 @@ def _open_quote(block: bytes, delimiter: str) -> int | None:
     return next((cell.start() for cell in quoted if not cell[1]), None)
 
 
-def _read(file: File, layout: Layout, fetch: Callable[[], bytes], types: dict[str, Any], request: Request) -> Cells:
+def _read(
+    file: File, layout: Layout, fetch: Callable[[], bytes], types: dict[str, pa.DataType], choice: Choice
+) -> Block:
     with file.unchanged():
         block = fetch()
     if (quote := _open_quote(block, layout.delimiter)) is not None:
@@ -139,7 +143,7 @@ def _read(file: File, layout: Layout, fetch: Callable[[], bytes], types: dict[st
     # Without a header, a column that the first rows left empty passed for a trailing delimiter. It must stay empty.
     blank = [name for name in names[1:] if not layout.named and layout.columns[name].is_index and name not in types]
 
-    def skip_if_blank(row: Any) -> str:
+    def skip_if_blank(row: pyarrow.csv.InvalidRow) -> str:
         return "error" if row.text.strip(f" \t{layout.delimiter}") else "skip"
 
     try:
@@ -147,20 +151,18 @@ def _read(file: File, layout: Layout, fetch: Callable[[], bytes], types: dict[st
             pa.BufferReader(block or b"\n"),
             pyarrow.csv.ReadOptions(use_threads=False, column_names=names, block_size=2**22),
             pyarrow.csv.ParseOptions(
-                delimiter=layout.delimiter,
-                newlines_in_values=b'"' in block,
-                invalid_row_handler=skip_if_blank,
+                delimiter=layout.delimiter, newlines_in_values=b'"' in block, invalid_row_handler=skip_if_blank
             ),
             pyarrow.csv.ConvertOptions(
                 column_types=types | dict.fromkeys(blank, pa.null()),
-                include_columns=[*request.names, *blank],
+                include_columns=[*choice.names, *blank],
                 null_values=_NULLS,
                 decimal_point=layout.decimal,
             ),
         )
     except pa.ArrowInvalid as error:
         raise ValueError(_explain(str(error), file, layout)) from error
-    return cells_of(table.drop_columns(blank), request)
+    return block_of(table.drop_columns(blank), choice)
 
 
 def _explain(error: str, file: File, layout: Layout) -> str:

@@ -1,0 +1,36 @@
+from . import plot as plot
+from . import testing as testing
+from .blocks import Block as Block
+from .data import check_destination as check_destination
+from .data import convert as convert
+from .data import describe as describe
+from .data import open as open
+from .engine.fitting import Progress as Progress
+from .estimators.base import DegenerateFitWarning as DegenerateFitWarning
+from .estimators.catalogue import ESTIMATORS as ESTIMATORS
+from .estimators.custom import FamilyMixture as FamilyMixture
+from .estimators.custom import ModelEstimator as ModelEstimator
+from .estimators.custom import fit as fit
+from .estimators.hmm.emissions import BernoulliHMM as BernoulliHMM
+from .estimators.hmm.emissions import CategoricalHMM as CategoricalHMM
+from .estimators.hmm.emissions import GaussianHMM as GaussianHMM
+from .estimators.hmm.emissions import PoissonHMM as PoissonHMM
+from .estimators.independent import Statistics as Statistics
+from .estimators.loading import load as load
+from .estimators.mixtures.bayesian import BayesianGaussianMixture as BayesianGaussianMixture
+from .estimators.mixtures.discrete import BernoulliMixture as BernoulliMixture
+from .estimators.mixtures.discrete import CategoricalMixture as CategoricalMixture
+from .estimators.mixtures.discrete import PoissonMixture as PoissonMixture
+from .estimators.mixtures.gaussian import GaussianMixture as GaussianMixture
+from .estimators.mixtures.student import StudentTMixture as StudentTMixture
+from .estimators.previews import as_array as as_array
+from .estimators.previews import sample_rows as sample_rows
+from .estimators.selection import Selection as Selection
+from .estimators.selection import select as select
+from .families.family import Family as Family
+from .families.priors import Prior as Prior
+from .protocols import InvalidParameters as InvalidParameters
+from .protocols import Model as Model
+from .records import Record as Record
+
+__version__: str

@@ -1,0 +1,1 @@
+"""Arrays of any number of axes: NumPy, Dask, xarray, .npy and HDF5."""

@@ -1,0 +1,191 @@
+"""Which axes number the rows and which hold the features, and how masks and weights line up with them."""
+
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import product
+from math import isnan, prod
+from typing import Any
+
+import numpy as np
+
+from daskem.data.arrays.sources import Source, Variable
+from daskem.data.assembly import MASK, WEIGHTS, Placement
+from daskem.data.rows import Box
+from daskem.records import Tree
+
+FeatureDims = Hashable | Sequence[Hashable] | None
+
+_CRS_ATTRIBUTES = {"grid_mapping", "crs", "_crs", "crs_wkt", "epsg", "spatial_ref", "transform", "geotransform"}
+
+
+@dataclass(frozen=True)
+class Field:
+    """A source in its place among the rows."""
+
+    source: Source
+    placement: Placement
+
+    @property
+    def width(self) -> int:
+        return prod(self.source.shape[axis] for axis in self.placement.feature_axes)
+
+    def along_own_axes(self, by_row_axis: Sequence[Any], elsewhere: Sequence[Any]) -> tuple[Any, ...]:
+        """One item for each of the source's axes: its row axis's if it has one, else from `elsewhere`."""
+        items = dict(zip(self.placement.row_axes, by_row_axis, strict=True))
+        return tuple(items.get(axis, item) for axis, item in enumerate(elsewhere))
+
+    def box(self, region: Box) -> Box:
+        return self.along_own_axes(region, [slice(0, size) for size in self.source.shape])
+
+
+@dataclass(frozen=True)
+class RowAxes:
+    """The axes that number the rows, with the labels that results keep."""
+
+    shape: tuple[int, ...]
+    """The first length is NaN for a filtered Dask array."""
+    dims: tuple[Hashable, ...] | None
+    coords: Any
+    attrs: Mapping[Hashable, Tree]
+
+    def place(self, variable: Variable, side: str) -> Field:
+        """Broadcast by name where both sides have names, else as NumPy does."""
+        shape, n_axes = variable.source.shape, len(self.shape)
+        if side in (MASK, WEIGHTS) and variable.source.dtype.kind not in "biufO":
+            raise ValueError(f"The {side} must hold real numbers or booleans, not {variable.source.dtype}.")
+        axes: list[int | None]
+        if self.dims and variable.dims:
+            axes = [variable.dims.index(dim) if dim in variable.dims else None for dim in self.dims]
+            self._check_coordinates(variable, side)
+        else:
+            axes = [axis if axis >= 0 else None for axis in range(len(shape) - n_axes, len(shape))]
+        sizes = {axis: size for axis, size in zip(axes, self.shape, strict=True) if axis is not None}
+        if len(sizes) < len(shape) or not all(
+            shape[axis] in (1, size) or isnan(size) or isnan(shape[axis]) for axis, size in sizes.items()
+        ):
+            raise ValueError(
+                f"The {side} of shape {_describe(shape, variable.dims)} cannot be broadcast to the rows, "
+                f"of shape {_describe(self.shape, self.dims)}. Give one value a row."
+            )
+        row_axes = tuple(None if axis is None or shape[axis] == 1 != sizes[axis] else axis for axis in axes)
+        return Field(variable.source, Placement(side, row_axes))
+
+    def _check_coordinates(self, variable: Variable, side: str) -> None:
+        if self.coords is None or variable.coords is None:
+            return
+        for name, index in variable.coords.indexes.items():
+            if name in self.coords.indexes and not index.equals(self.coords.indexes[name]):
+                raise ValueError(
+                    f"The {side} and the data have different {name!r} coordinates. "
+                    "Align them first, for instance with reindex_like."
+                )
+
+
+def arrange_array(variable: Variable, feature_dims: FeatureDims) -> tuple[RowAxes, list[Field], tuple[str, ...] | None]:
+    """One array: the last axis holds the features unless others are named, and a vector is one feature."""
+    shape = variable.source.shape
+    dims = variable.dims or tuple(range(len(shape)))
+    features = _resolve(feature_dims, dims) if feature_dims is not None else dims[1:][-1:]
+    row_dims = tuple(dim for dim in dims if dim not in features)
+    field = _place_values(variable, dims, row_dims, features, "The data")
+    names = variable.attrs.get("feature_names")
+    if names is None and len(features) == 1 and variable.coords is not None and features[0] in variable.coords:
+        names = variable.coords[features[0]].values.tolist()
+    named = isinstance(names, list) and len(names) == field.width and all(isinstance(n, str) for n in names)
+    return _row_axes(variable, field, row_dims), [field], tuple(names) if named and names else None
+
+
+def arrange_variables(
+    variables: Mapping[str, Variable], feature_dims: FeatureDims
+) -> tuple[RowAxes, list[Field], tuple[str, ...] | None]:
+    """Several arrays: each is one feature, or one for each position along the feature dimensions."""
+    dims = {name: each.dims or tuple(range(len(each.source.shape))) for name, each in variables.items()}
+    all_dims = tuple(dict.fromkeys(dim for own in sorted(dims.values(), key=len, reverse=True) for dim in own))
+    features = () if feature_dims is None else _resolve(feature_dims, all_dims)
+    row_dims = tuple(dim for dim in all_dims if dim not in features)
+    fields = {
+        name: _place_values(each, dims[name], row_dims, features, f"Variable {name!r}")
+        for name, each in variables.items()
+    }
+    lead = next((name for name in variables if set(row_dims) <= set(dims[name])), None)
+    axes = None if lead is None else _row_axes(variables[lead], fields[lead], row_dims)
+    if axes is None or not all(_fits(field, axes.shape) for field in fields.values()):
+        shapes = ", ".join(f"{name} {_describe(v.source.shape, v.dims)}" for name, v in variables.items())
+        raise ValueError(
+            f"The variables do not share their rows: {shapes}. "
+            "Choose some with variables=, or name the other dimensions in feature_dims=."
+        )
+    names = [label for name in variables for label in _labels(name, variables[name], dims[name], features)]
+    return axes, list(fields.values()), tuple(names)
+
+
+def _resolve(wanted: FeatureDims, dims: tuple[Hashable, ...]) -> tuple[Hashable, ...]:
+    resolved = []
+    for dim in wanted if isinstance(wanted, list | tuple) else [wanted]:
+        if isinstance(dim, int | np.integer) and -len(dims) <= dim < len(dims):
+            dim = dims[dim]
+        if dim not in dims:
+            raise ValueError(f"feature_dims has {dim!r}, but the data's axes are {dims}. Choose among these.")
+        resolved.append(dim)
+    return tuple(dict.fromkeys(resolved))
+
+
+def _place_values(
+    variable: Variable,
+    dims: tuple[Hashable, ...],
+    row_dims: tuple[Hashable, ...],
+    features: tuple[Hashable, ...],
+    title: str,
+) -> Field:
+    shape, dtype = variable.source.shape, variable.source.dtype
+    if dtype.kind == "c":
+        raise ValueError("Complex data not supported. Give the real and imaginary parts as two features.")
+    if dtype.kind not in "biuf":
+        raise ValueError(f"{title} is not numeric: its type is {dtype}. Convert it, or choose others with variables=.")
+    if not row_dims:
+        raise ValueError(f"{title} of shape {shape} has no axis left for the rows. Give (rows, features).")
+    row_axes = tuple(dims.index(dim) if dim in dims else None for dim in row_dims)
+    feature_axes = tuple(dims.index(dim) for dim in features if dim in dims)
+    if any(isnan(size) for axis, size in enumerate(shape) if axis != row_axes[0]):
+        raise ValueError(
+            f"{title} has shape {shape}, but only the first row axis may be of unknown length. "
+            "Call compute_chunk_sizes() on the Dask array."
+        )
+    field = Field(variable.source, Placement(None, row_axes, feature_axes))
+    if 0 in shape:
+        what = "sample" if field.width else "feature"
+        raise ValueError(f"Found array with 0 {what}(s) (shape={shape}) while a minimum of 1 is required.")
+    return field
+
+
+def _row_axes(variable: Variable, field: Field, row_dims: tuple[Hashable, ...]) -> RowAxes:
+    coords = variable.coords
+    if coords is not None:
+        others = [name for name, coord in coords.items() if not set(coord.dims) <= set(row_dims)]
+        coords = coords.to_dataset().drop_vars(others).coords
+    attrs = {
+        key: value
+        for key, value in variable.attrs.items()
+        if str(key).lower() in _CRS_ATTRIBUTES or str(key).startswith(("proj:", "spatial:"))
+    }
+    shape = field.placement.row_shape(variable.source.shape)
+    return RowAxes(shape, row_dims if variable.dims else None, coords, attrs)
+
+
+def _fits(field: Field, shape: tuple[int, ...]) -> bool:
+    pairs = zip(field.placement.row_axes, shape, strict=True)
+    return all(axis is None or isnan(size) or field.source.shape[axis] == size for axis, size in pairs)
+
+
+def _labels(name: str, variable: Variable, dims: tuple[Hashable, ...], features: tuple[Hashable, ...]) -> list[str]:
+    """Feature names such as temp[depth=10.0], in the order of the columns."""
+    ticks = []
+    for dim in (dim for dim in features if dim in dims):
+        labelled = variable.coords is not None and dim in variable.coords
+        values = variable.coords[dim].values if labelled else range(variable.source.shape[dims.index(dim)])
+        ticks.append([f"{dim}={value!s}" if variable.dims else str(value) for value in values])
+    return [f"{name}[{','.join(position)}]" if position else name for position in product(*ticks)]
+
+
+def _describe(shape: tuple[int, ...], dims: tuple[Hashable, ...] | None) -> str:
+    return str(dict(zip(dims, shape, strict=True)) if dims else shape)

@@ -1,0 +1,152 @@
+"""Rows that come from arrays of any kind."""
+
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from math import isnan, prod
+
+import numpy as np
+
+from daskem.blocks import Block
+from daskem.data import planning
+from daskem.data.arrays.arrangement import Field, RowAxes
+from daskem.data.arrays.sources import DaskSource, Load, Units, Variable
+from daskem.data.assembly import MASK, Assembly
+from daskem.data.output.results import compute_results, label_results, lazy_results
+from daskem.data.rows import Box, Data, Graph, Output, Part, RowFunction, RowResult, Rows, other_features
+from daskem.records import Array
+
+
+@dataclass(eq=False, repr=False)
+class ArrayRows(Rows):
+    """Features, masks and weights from any mix of sources, cut along one grid."""
+
+    axes: RowAxes
+    fields: tuple[Field, ...]
+    feature_names: tuple[str, ...] | None
+    open_variable: Callable[[Data], Variable]
+    """Opens what is attached: an array, a path, or the name of a variable beside the features."""
+    nodata: float | None = None
+    columns: tuple[int, ...] | None = None
+
+    def __post_init__(self) -> None:
+        values = [field for field in self.fields if field.placement.side is None]
+        self.n_features = len(self.columns) if self.columns else sum(field.width for field in values)
+        self.shape = None if isnan(self.axes.shape[0]) else self.axes.shape
+        self.dims, self.attrs = self.axes.dims, self.axes.attrs
+        self.dtype = np.result_type(*(field.source.dtype for field in values))
+        self.in_memory = all(field.source.in_memory for field in self.fields)
+        self.paths = tuple(dict.fromkeys(path for field in self.fields for path in field.source.paths))
+        masks = {
+            f"nodata={self.nodata}": self.nodata is not None,
+            "masked array": any(field.source.masked for field in values),
+            "mask": any(field.placement.side == MASK for field in self.fields),
+        }
+        self.masks = tuple(name for name, applies in masks.items() if applies)
+        self._assembly = Assembly(tuple(field.placement for field in self.fields), self.nodata, self.columns)
+
+    def __repr__(self) -> str:
+        return f"<Rows: {self.shape or 'unknown length'} × {self.n_features} features of {self.dtype}>"
+
+    @property
+    def parts(self) -> Sequence[Part]:
+        return self._plan[0]
+
+    @property
+    def graph(self) -> Graph:
+        return self._plan[1]
+
+    def whole(self) -> Block:
+        return self._part(tuple(slice(0, size) for size in self.axes.shape)).read()
+
+    def attach(self, name: str, column: Data) -> "ArrayRows":
+        if column is None:
+            return self
+        variable = self.open_variable(column)
+        rows = replace(self, fields=(*self.fields, self.axes.place(variable, name)))
+        lengths = [field.placement.row_shape(field.source.shape) for field in rows.fields]
+        if not any(isnan(size) for shape in lengths for size in shape):
+            return rows
+        from daskem.data.arrays.dask_blocks import have_the_same_blocks, measured
+
+        if self.shape is None and have_the_same_blocks(rows.fields):
+            return rows
+        # Only a pass over the filtered arrays can tell which rows belong together.
+        fields = tuple(replace(field, source=measured(field.source)) for field in self.fields)
+        shape = np.broadcast_shapes(*(field.placement.row_shape(field.source.shape) for field in fields))
+        axes = replace(self.axes, shape=shape)
+        added = axes.place(replace(variable, source=measured(variable.source)), name)
+        return replace(self, axes=axes, fields=(*fields, added))
+
+    def with_features(self, names: Sequence[str]) -> "ArrayRows":
+        if tuple(names) == self.feature_names:
+            return self
+        own = dict(zip(self.feature_names or (), self.columns or range(self.n_features), strict=False))
+        if absent := [name for name in names if name not in own]:
+            raise other_features(self, f"The data lacks the features {absent}. It has {list(own)}.")
+        return replace(self, feature_names=tuple(names), columns=tuple(own[name] for name in names))
+
+    def map(self, function: RowFunction, outputs: Mapping[str, Output]) -> dict[str, RowResult]:
+        if self.in_memory:
+            results = compute_results(self.parts, self.axes.shape, function, outputs)
+        else:
+            results = lazy_results(self.parts, self.graph, self._grid, function, outputs)
+        return results if self.axes.coords is None else label_results(results, outputs, self.axes)
+
+    @cached_property
+    def _plan(self) -> tuple[list[Part], Graph]:
+        dask_fields = [field for field in self.fields if isinstance(field.source, DaskSource)]
+        if not dask_fields:
+            return [self._part(region) for region in planning.boxes(self._grid)], {}
+        from daskem.data.arrays.dask_blocks import plan_blocks
+
+        readers, graph = plan_blocks(dask_fields, self._grid)
+        regions = planning.boxes(self._grid)
+        return [
+            self._part(region, reader, reader.dependencies) for region, reader in zip(regions, readers, strict=True)
+        ], graph
+
+    def _part(
+        self, region: Box, blocks: Callable[..., Sequence[Array]] = tuple, dependencies: tuple[Hashable, ...] = ()
+    ) -> Part:
+        loads = [
+            None if isinstance(field.source, DaskSource) else field.source.loader(field.box(region))
+            for field in self.fields
+        ]
+        return Part(partial(_read, self._assembly, loads, blocks), dependencies, region if self.shape else None)
+
+    @cached_property
+    def _grid(self) -> planning.Grid:
+        # The heaviest chunked source decides where cuts may fall, since cutting its chunks costs most.
+        lead = max(self.fields, key=_planning_rank)
+        chunks = lead.source.chunks or (1,) * len(lead.source.shape)
+        if self.shape is None:
+            return tuple(_row_units(lead, chunks))  # type: ignore[arg-type]
+        values = [field for field in self.fields if field.placement.side is None]
+        row_bytes = sum(field.width * field.source.dtype.itemsize for field in values)
+        n_rows = planning.rows_per_part(prod(self.shape), row_bytes, in_memory=self.in_memory)
+        if isinstance(lead.source, DaskSource):
+            from daskem.data.arrays.dask_blocks import lies_on_workers
+
+            if lies_on_workers(lead.source):  # Batching would move blocks between workers.
+                n_rows = min(n_rows, planning.SMALLEST_PART_BYTES // row_bytes)
+        if lead.source.shards and prod(lead.placement.row_shape(lead.source.shards)) <= n_rows:
+            chunks = lead.source.shards
+        return planning.plan_grid(self.shape, _row_units(lead, chunks), n_rows)
+
+
+def _planning_rank(field: Field) -> tuple[bool, bool, bool, int]:
+    spans_rows = None not in field.placement.row_axes
+    is_chunked = field.source.chunks is not None
+    return spans_rows, field.placement.side is None, is_chunked, field.width * field.source.dtype.itemsize
+
+
+def _row_units(field: Field, chunks: Units) -> Units:
+    return tuple(1 if axis is None else chunks[axis] for axis in field.placement.row_axes)
+
+
+def _read(
+    assembly: Assembly, loads: Sequence[Load | None], dask_blocks: Callable[..., Sequence[Array]], *dependencies: object
+) -> Block:
+    blocks = iter(dask_blocks(*dependencies))
+    return assembly([next(blocks) if load is None else load() for load in loads])

@@ -1,0 +1,80 @@
+"""Results, and copies of the data, as files."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+
+from daskem.blocks import Block
+from daskem.data.arrays.sources import COPY_ATTRIBUTE
+from daskem.data.description import probe
+from daskem.data.opening import open
+from daskem.data.output.destination import check_destination, staged
+from daskem.data.rows import Box, Data, Output, RowResult, Rows
+from daskem.drafts import PathLike
+from daskem.records import Array
+
+_TABLE_FORMATS: dict[str, Literal["parquet", "csv"]] = {
+    ".parquet": "parquet",
+    ".parq": "parquet",
+    ".pq": "parquet",
+    ".csv": "csv",
+}
+_MISLEADING_SUFFIXES = {".tsv", ".txt", ".gz", ".zip", ".npy", ".npz", ".h5", ".hdf5", ".nc", ".tif", ".tiff"}
+
+
+def write(
+    rows: Rows,
+    results: Mapping[str, RowResult],
+    outputs: Mapping[str, Output],
+    path: PathLike,
+    *,
+    overwrite: bool = False,
+) -> None:
+    """Write what `rows.map(function, outputs)` gave, from one read: Parquet or CSV by suffix, else zarr."""
+    table_format = _table_format(path)
+    with staged(rows, path, overwrite) as staging:
+        if table_format:
+            from daskem.data.output.table_writer import write_table
+
+            write_table(rows, results, outputs, staging, table_format)
+        else:
+            from daskem.data.output.zarr_writer import write_zarr
+
+            write_zarr(rows, results, outputs, staging)
+
+
+def convert(X: Data, path: PathLike, *, overwrite: bool = False) -> None:
+    """Write a zarr copy that `open` reads without options. Missing cells and masked rows become NaN."""
+    from daskem.data.output.zarr_writer import has_coordinates, write_zarr
+
+    rows = open(X)
+    if _table_format(path):
+        raise ValueError(f"A copy is a zarr store, so {path} is a misleading name. End it in .zarr.")
+    check_destination(rows, path, overwrite)
+    dtype = np.result_type(rows.dtype, np.float32) if rows.masks else rows.dtype
+    outputs = {"values": Output(dtype, "feature", rows.feature_names or range(rows.n_features))}
+    if probe(rows, _is_weighted):
+        outputs["weights"] = Output(np.float64)
+    results = rows.map(_contents, outputs)
+    names = {"feature_names": list(rows.feature_names)} if rows.feature_names else {}
+    contents = {"has_coordinates": has_coordinates(results), "has_weights": "weights" in outputs}
+    with staged(rows, path, overwrite) as staging:
+        write_zarr(rows, results, outputs, staging, {"values": names}, {COPY_ATTRIBUTE: contents})
+
+
+def _table_format(path: PathLike) -> Literal["parquet", "csv"] | None:
+    suffix = Path(path).suffix.lower()
+    if suffix in _MISLEADING_SUFFIXES:
+        raise ValueError(f"{suffix} files cannot be written. End the name in .zarr, .parquet or .csv.")
+    return _TABLE_FORMATS.get(suffix)
+
+
+def _is_weighted(block: Block) -> bool:
+    return block.stored_weights is not None
+
+
+def _contents(block: Block, number: int, region: Box | None) -> dict[str, Array]:
+    values = block.stored if block.observed is None else np.where(block.observed[:, None], block.stored, np.nan)
+    return {"values": values} if block.stored_weights is None else {"values": values, "weights": block.stored_weights}

@@ -1,0 +1,177 @@
+"""Results as a zarr store in which every chunk is present, checksummed and written by one task."""
+
+import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from math import isnan, prod
+from pathlib import Path
+from typing import Any
+
+import dask.array
+import numpy as np
+import zarr
+from dask.base import compute
+from dask.delayed import delayed
+from zarr.codecs import ZstdCodec
+from zarr.errors import ZarrUserWarning
+from zarr.storage import LocalStore, MemoryStore, StorePath
+
+from daskem.data import planning
+from daskem.data.rows import Box, Output, RowResult, Rows
+from daskem.data.zarr.source import stored_keys
+from daskem.records import Array, Tree
+
+_COMPRESSOR = ZstdCodec(level=1, checksum=True)
+_LARGEST_CHUNK_BYTES = 4 * planning.PART_BYTES
+_UNSEEN = "Workers could not write to {}. Choose a path on a file system that they share with this process."
+
+
+@dataclass(frozen=True)
+class _ChunkWriter:
+    """Encodes with zarr, but writes by itself: for tasks that outlive a failed write, zarr's own store would
+    make the discarded folder anew."""
+
+    folder: Path
+    metadata: Any
+
+    def __setitem__(self, box: Box, block: Array) -> None:
+        encoded: dict[str, Any] = {}
+        # An absent chunk would look like an interrupted write.
+        array = zarr.AsyncArray(self.metadata, StorePath(MemoryStore(encoded)), {"write_empty_chunks": True})
+        zarr.Array(array)[box] = block
+        for key, buffer in encoded.items():
+            _file_within(self.folder, key).write_bytes(buffer.as_buffer_like())
+
+
+def _file_within(folder: Path, name: str) -> Path:
+    """With the folders that lead to it, but only while `folder` is there."""
+    if not folder.is_dir():
+        raise FileNotFoundError(_UNSEEN.format(folder))
+    for step in Path(name).parents[-2::-1]:
+        (folder / step).mkdir(exist_ok=True)
+    return folder / name
+
+
+def has_coordinates(results: Mapping[str, RowResult]) -> bool:
+    return any(hasattr(result, "coords") and hasattr(result, "variable") for result in results.values())
+
+
+def write_zarr(
+    rows: Rows,
+    results: Mapping[str, RowResult],
+    outputs: Mapping[str, Output],
+    path: Path,
+    array_attrs: Mapping[str, Mapping[str, Tree]] | None = None,
+    group_attrs: Mapping[str, Tree] | None = None,
+) -> None:
+    """One plain array if that holds everything, else a group that xarray opens. `path.parent` is scratch."""
+    labelled = has_coordinates(results)
+    arrays = [results[name].data if labelled else results[name] for name in outputs]
+    if isnan(arrays[0].shape[0]):
+        arrays = _measure_through_disk(arrays, path.parent)
+
+    store = LocalStore(path)
+    is_group = labelled or len(outputs) > 1
+    attrs = {str(key): np.asarray(value, object).tolist() for key, value in rows.attrs.items()}
+    if labelled:
+        attrs |= _write_coordinates(store, [results[name] for name in outputs])
+    elif is_group:
+        _write_axis_labels(zarr.create_group(store), outputs)
+
+    sources, targets = [], []
+    for (name, output), array in zip(outputs.items(), arrays, strict=True):
+        n_row_axes = array.ndim - bool(output.axis)
+        row_dims = rows.dims or (["row"] if n_row_axes == 1 else [f"dim_{i}" for i in range(n_row_axes)])
+        dims = [*map(str, row_dims), *filter(None, [output.axis])]
+        sources.append(_evenly_chunked(array, n_row_axes))
+        target = zarr.create_array(
+            store,
+            name=name if is_group else None,
+            shape=array.shape,
+            chunks=tuple(max(length, 1) for length in sources[-1].chunksize),
+            dtype=array.dtype.newbyteorder("="),
+            fill_value={"f": np.nan, "i": -1}.get(array.dtype.kind, 0),
+            compressors=_COMPRESSOR,
+            dimension_names=dims if is_group or rows.dims else None,
+            attributes={**attrs, **(array_attrs or {}).get(name, {})},
+        )
+        targets.append(target)
+    writers = [_ChunkWriter(path / target.path, target.metadata) for target in targets]
+    dask.array.store(sources, writers, lock=False)  # type: ignore[arg-type]
+    if any(len(stored_keys(store, target.path)) <= target.nchunks for target in targets):
+        raise FileNotFoundError(_UNSEEN.format(path.parent))
+    if is_group:
+        zarr.open_group(store, mode="r+").attrs.update(group_attrs or {})
+        with warnings.catch_warnings():
+            # zarr warns that format 3 does not yet specify this, and xarray warns where it is left out.
+            warnings.filterwarnings("ignore", "Consolidated metadata", ZarrUserWarning)
+            zarr.consolidate_metadata(store)
+
+
+def _evenly_chunked(array: RowResult, n_row_axes: int) -> RowResult:
+    """Blocks that are the chunks of a zarr array. Those of the input are kept where they serve."""
+    tail = array.shape[n_row_axes:]
+    row_bytes = prod(tail) * array.dtype.itemsize
+    lazy = isinstance(array, dask.array.Array)
+    if not array.size:
+        return dask.array.empty(array.shape, dtype=array.dtype)
+    block = array.chunksize[:n_row_axes] if lazy else array.shape[:n_row_axes]
+    if not lazy or prod(block) * row_bytes > _LARGEST_CHUNK_BYTES:
+        n_rows = planning.rows_per_part(prod(array.shape[:n_row_axes]), row_bytes)
+        block = tuple(lengths[0] for lengths in planning.plan_grid(block, (1,) * n_row_axes, n_rows))
+    if lazy:
+        return array.rechunk(block + tail, method="tasks")
+    return dask.array.from_array(array, block + tail, name=False)
+
+
+def _write_coordinates(store: LocalStore, results: Sequence[RowResult]) -> dict[str, str]:
+    """Gives the attribute by which xarray finds the coordinates that are not dimensions."""
+    import xarray
+
+    dataset = xarray.Dataset(coords={name: c for result in results for name, c in result.coords.items()})
+    stacked = [dim for dim in dataset.dims if dim in dataset.indexes and dataset.indexes[dim].nlevels > 1]
+    dataset = dataset.reset_index(stacked).drop_encoding().compute()
+    # Format 3 specifies text of variable length only.
+    text = {name: c.astype(object) for name, c in dataset.coords.items() if c.dtype.kind == "U"}
+    dataset = dataset.assign_coords(text)
+    encoding = {name: {"compressors": (_COMPRESSOR,)} for name in dataset.coords}
+    dataset.to_zarr(store, zarr_format=3, consolidated=False, encoding=encoding, write_empty_chunks=True)
+    others = " ".join(str(name) for name in dataset.coords if name not in dataset.dims)
+    return {"coordinates": others} if others else {}
+
+
+def _write_axis_labels(group: zarr.Group, outputs: Mapping[str, Output]) -> None:
+    for axis, labels in {output.axis: output.labels for output in outputs.values() if output.axis}.items():
+        values = np.asarray(labels)
+        group.create_array(
+            axis,
+            shape=values.shape,
+            dtype=str if values.dtype.kind == "U" else values.dtype,
+            compressors=_COMPRESSOR,
+            dimension_names=[axis],
+            config={"write_empty_chunks": True},
+        )[:] = values
+
+
+def _measure_through_disk(arrays: Sequence[RowResult], folder: Path) -> list[RowResult]:
+    """The arrays with known chunk sizes. Blocks wait on disk, since measuring would cost a second read."""
+    # Optimised one by one, the arrays would no longer share their reads.
+    blocks = [array.to_delayed(optimize_graph=False).ravel() for array in arrays]
+    files = [[folder / f"{i}-{j}.npy" for j in range(len(own))] for i, own in enumerate(blocks)]
+    saves = [list(map(delayed(_save), *pair)) for pair in zip(files, blocks, strict=True)]
+    measured = []
+    for array, own_files, shapes in zip(arrays, files, compute(*saves), strict=True):
+        loads = [
+            dask.array.from_delayed(delayed(np.load)(file), shape, array.dtype)
+            for file, shape in zip(own_files, shapes, strict=True)
+        ]
+        grid = np.empty(len(loads), object)
+        for position, load in enumerate(loads):
+            grid[position] = load
+        measured.append(dask.array.block(grid.reshape(array.numblocks).tolist()))
+    return measured
+
+
+def _save(file: Path, block: Array) -> tuple[int, ...]:
+    np.save(_file_within(file.parent, file.name), block)
+    return block.shape

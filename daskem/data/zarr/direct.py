@@ -1,0 +1,131 @@
+"""Local chunks with the usual codecs, decoded straight into the result.
+
+zarr's own pipeline holds the GIL for a quarter of a millisecond a chunk, and copies each chunk once more.
+This reader does the ordinary case only. Whatever else it meets, damage included, it leaves to zarr.
+"""
+
+import functools
+import threading
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import product
+from math import prod
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import numcodecs
+import numpy as np
+from numpy.typing import NDArray
+
+from daskem.data.rows import Box
+from daskem.records import Array
+
+_COMPRESSORS = {"zstd", "blosc", "gzip", "zlib", "lz4"}
+_CANARY = 0xA5
+_KEPT_BYTES = 2**25
+_of_this_thread = threading.local()
+
+
+@dataclass(frozen=True)
+class DirectReader:
+    folder: Path
+    metadata: Any
+    dtype: np.dtype
+    chunks: tuple[int, ...]
+    codecs: tuple[str, ...]
+    """numcodecs' names, in the order of decoding."""
+    shards: tuple[int, ...] | None = None
+
+    @staticmethod
+    def of(array: Any, stored: dict[str, Any], folder: Path) -> "DirectReader | None":
+        """`stored` is the array's metadata document. None for an array with filters or unusual codecs."""
+        if stored["zarr_format"] == 2:
+            names = [stored["compressor"]["id"]] if stored["compressor"] else []
+            is_plain = stored["order"] == "C" and not stored.get("filters")
+        else:
+            codecs, is_plain = stored["codecs"], not stored.get("storage_transformers")
+            if array.shards:
+                sharding = codecs[0].get("configuration", {})
+                is_plain &= len(codecs) == 1 and sharding.get("index_location", "end") == "end"
+                is_plain &= [each["name"] for each in sharding.get("index_codecs", ())] == ["bytes", "crc32c"]
+                codecs = sharding.get("codecs", codecs)
+            first, *names = (each["name"] for each in codecs)
+            is_plain &= first == "bytes" and codecs[0].get("configuration", {}).get("endian", "little") == "little"
+        if not (
+            is_plain and set(names) <= _COMPRESSORS | {"crc32c"} and np.little_endian and array.dtype.kind in "biuf"
+        ):
+            return None
+        return DirectReader(folder, array.metadata, array.dtype, array.chunks, tuple(names[::-1]), array.shards)
+
+    def read(self, box: Box) -> Array | None:
+        result = np.empty([side.stop - side.start for side in box], self.dtype)
+        try:
+            for file_index, in_file in _overlaps(box, self.shards or self.chunks):
+                with (self.folder / self.metadata.encode_chunk_key(file_index)).open("rb", buffering=0) as file:
+                    spans = self._spans(file)
+                    for index, wanted in _overlaps(in_file, self.chunks):
+                        start, size = spans[tuple(i % n for i, n in zip(index, spans.shape, strict=False))].tolist()
+                        self._read_chunk(file, start, size, index, wanted, result[_shifted(wanted, box)])
+        except Exception:  # zarr will meet the same, and its reader names the cause
+            return None
+        return result
+
+    def _spans(self, file: BinaryIO) -> NDArray[np.uint64]:
+        """The offset and the size of each chunk in a file."""
+        end = file.seek(0, 2)
+        if self.shards is None:
+            return np.array([0, end], np.uint64).reshape(*(1 for _ in self.chunks), 2)
+        grid = [shard // chunk for shard, chunk in zip(self.shards, self.chunks, strict=True)]
+        file.seek(end - 16 * prod(grid) - 4)
+        return np.frombuffer(_codec("crc32c").decode(file.read()), "<u8").reshape(*grid, 2)
+
+    def _read_chunk(self, file: Any, start: int, size: int, index: tuple[int, ...], wanted: Box, out: Array) -> None:
+        whole = out if out.shape == self.chunks and out.flags.c_contiguous else np.empty(self.chunks, self.dtype)
+        raw = whole.reshape(-1).view(np.uint8)
+        encoded: Any = _buffer(size) if self.codecs else raw
+        file.seek(start)  # fails for a chunk that its shard lacks
+        if not file.readinto(encoded) == size == len(encoded):
+            raise EOFError
+        if self.codecs:
+            for name in self.codecs[:-1]:
+                encoded = _codec(name).decode(encoded)
+            raw[-16:] = _CANARY  # decoders do not complain of a chunk that is too short
+            _codec(self.codecs[-1]).decode(encoded, raw)
+            if raw[-1] == _CANARY and (raw[-16:] == _CANARY).all():
+                raise EOFError
+        if whole is not out:
+            corner = tuple(slice(i * length, None) for i, length in zip(index, self.chunks, strict=True))
+            out[...] = whole[_shifted(wanted, corner)]
+
+
+def _buffer(size: int) -> NDArray[np.uint8]:
+    """Reused, because a cluster's workers hand freed memory back at once, and then fault it in again."""
+    if size > _KEPT_BYTES:
+        return np.empty(size, np.uint8)
+    if not hasattr(_of_this_thread, "buffer"):
+        _of_this_thread.buffer = np.empty(_KEPT_BYTES, np.uint8)  # resident only as far as it is used
+    buffer: NDArray[np.uint8] = _of_this_thread.buffer[:size]
+    return buffer
+
+
+@functools.cache
+def _codec(name: str) -> Any:
+    """Each reads the settings that it needs from the bytes."""
+    return numcodecs.get_codec({"id": name, **({"location": "end"} if name == "crc32c" else {})})
+
+
+def _overlaps(box: Box, cell: tuple[int, ...]) -> Iterator[tuple[tuple[int, ...], Box]]:
+    """The cells of a regular grid that a box touches, and what it covers of each."""
+    axes = [
+        [
+            (i, slice(max(side.start, i * step), min(side.stop, (i + 1) * step)))
+            for i in range(side.start // step, -(-side.stop // step))
+        ]
+        for side, step in zip(box, cell, strict=True)
+    ]
+    for pairs in product(*axes):
+        yield tuple(i for i, _ in pairs), tuple(side for _, side in pairs)
+
+
+def _shifted(box: Box, origin: Box) -> Box:
+    return tuple(slice(side.start - at.start, side.stop - at.start) for side, at in zip(box, origin, strict=True))

@@ -1,0 +1,1 @@
+"""Reads of all rows, and the jobs that they do."""

@@ -1,0 +1,169 @@
+"""The data of one fit: its passes, on whichever scheduler, and its sample."""
+
+import hashlib
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from daskem.blocks import Block, Survey, name_columns
+from daskem.data import Rows
+from daskem.data.planning import lengths_of
+from daskem.engine.loop import no_rows_message
+from daskem.engine.passes.evaluation import Evaluation, Request, evaluate
+from daskem.engine.passes.jobs import ArrayPasses, BlockPasses, Listing, Passes
+from daskem.engine.passes.sampling import Sample, Sampling
+from daskem.engine.passes.screening import Holdout, Place, Places, Screen
+from daskem.engine.passes.stored import PartPasses
+from daskem.protocols import Footprint
+from daskem.records import Array
+from daskem.runtime.blas import one_blas_thread
+
+if TYPE_CHECKING:
+    from daskem.runtime.schedulers import Compute
+
+_SAMPLE_ROWS, _MAX_SAMPLE_VALUES = 2**18, 2**24
+_SAMPLE_VALUES = 6 * _SAMPLE_ROWS
+"""Merging holds about six samples at once, which must not make a worker of 500 MB spill."""
+
+
+def sample_capacity(footprint: Footprint, n_features: int) -> int:
+    usual = min(_SAMPLE_ROWS, _SAMPLE_VALUES // n_features)
+    return max(usual, min(footprint.sample_rows, _MAX_SAMPLE_VALUES // n_features), 4 * footprint.n_components)
+
+
+class Dataset:
+    def __init__(self, rows: Rows, screen: Screen, resources: ExitStack) -> None:
+        self.rows, self.screen, self._resources = rows, screen, resources
+        resources.enter_context(screen.naming_columns())
+        self.drawn: Sample | None = None
+        self.seed = self.capacity = self._earlier_reads = 0
+
+    @cached_property
+    def _compute(self) -> "Compute":
+        from daskem.runtime.schedulers import scheduler  # Dask is slow to import, and data in memory does without
+
+        return self._resources.enter_context(scheduler())
+
+    @cached_property
+    def places(self) -> Places:
+        if self.screen.sequence_starts is None:
+            return Places(self.rows.shape)
+        return Places(first_rows=np.cumsum([0, *self.part_lengths[:-1]]))
+
+    @cached_property
+    def part_lengths(self) -> Sequence[int]:
+        """Of data with one axis of rows. They cost a pass where only reading tells."""
+        if self.rows.shape is not None:
+            return lengths_of(self.rows.parts)
+        self._earlier_reads += 1
+        screen, numbers = Screen("drop", self.screen.feature_names), range(len(self.rows.parts))
+        return PartPasses(self.rows, numbers, Places(), screen, lambda: self._compute).run(Listing(_length))
+
+    def some_parts(self, numbers: Sequence[int]) -> Passes:
+        return PartPasses(self.rows, numbers, self.places, self.screen, lambda: self._compute)
+
+    @cached_property
+    def reads(self) -> Passes:
+        """Passes that read the data where it lies."""
+        if self.rows.in_memory:
+            return ArrayPasses(self.rows.whole(), self.screen)
+        if not self.rows.parts:
+            raise ValueError(no_rows_message(0))
+        return self.some_parts(range(len(self.rows.parts)))
+
+    def restricted(self, holdout: Holdout) -> "Dataset":
+        """One side of a split of the rows, on the same workers."""
+        side = Dataset(self.rows, replace(self.screen, holdout=holdout), self._resources)
+        if not self.rows.in_memory:
+            side._compute, side.places = self._compute, self.places
+        return side
+
+    def begin(self, seed: int, capacity: int) -> None:
+        """Settle how the data is to be sampled."""
+        self.seed, self.capacity = seed, capacity
+
+    def sample(self) -> Sample:
+        """Drawn at the first call."""
+        if self.drawn is None:
+            self.drawn = self.reads.run(sampling_of(self.reads, self.seed, self.capacity))
+            if self.drawn.n_rows == 0:
+                raise ValueError(no_rows_message(self.drawn.n_masked))
+        return self.drawn
+
+    @cached_property
+    def passes(self) -> Passes:
+        """Over the sample instead, if that has turned out to hold every row."""
+        is_held = self.drawn is not None and self.drawn.is_whole
+        return BlockPasses(self.sample().block()) if is_held else self.reads
+
+    def evaluate(self, requests: Sequence[Request]) -> list[Evaluation]:
+        return evaluate(self.passes, requests)
+
+    @property
+    def is_exhausted(self) -> bool:
+        return False
+
+    @property
+    def n_reads(self) -> int:
+        return self._earlier_reads + self.reads.n_reads
+
+    def n_masked(self, evaluation: Evaluation) -> int:
+        return evaluation.n_masked if self.drawn is None else self.drawn.n_masked
+
+    @property
+    def position(self) -> tuple[int, ...]:
+        """What `restore` takes."""
+        return (self.n_reads,)
+
+    def restore(self, sample: Sample | None, position: tuple[int, ...]) -> None:
+        self.drawn, self._earlier_reads = sample, position[0] - self.reads.n_reads
+
+    def probe(self) -> str:
+        """A digest of data in memory, or of the first, middle and last part of stored data."""
+        if self.rows.in_memory:
+            whole = self.rows.whole()
+            return _digest(whole.stored, whole.stored_weights, whole.observed)
+        if not (n_parts := len(self.rows.parts)):
+            raise ValueError(no_rows_message(0))
+        return "".join(self.some_parts(sorted({0, n_parts // 2, n_parts - 1})).run(Listing(_part_digest)))
+
+
+def sampling_of(passes: Passes, seed: int, capacity: int) -> Sampling:
+    # Parts hand in several times their share, so that the sample is the same unless they are very uneven.
+    n_parts = passes.n_parts(Sampling.footprint)
+    footprint = Sampling.footprint._replace(n_sums=capacity * passes.n_features)  # so that few wait to be merged
+    return Sampling(seed, capacity, capacity * min(8 / n_parts, 1.1) + 32, footprint=footprint)
+
+
+def survey_of(sample: Sample, feature_names: tuple[str, ...] | None) -> Survey:
+    if np.isnan(sample.low).any():
+        columns = name_columns(np.flatnonzero(np.isnan(sample.low)), feature_names)
+        raise ValueError(f"No row has a value in {columns}. Pick the other features with daskem.open(..., variables=).")
+    return Survey(sample.block(), sample.low, sample.high, sample.n_rows, feature_names)
+
+
+def _length(block: Block, place: Place) -> int:
+    return place.n_read
+
+
+def _digest(*arrays: Array | None) -> str:
+    digest = hashlib.sha256()
+    for array in arrays:
+        for start in range(0, 0 if array is None else len(array), 8192):  # so that any layout costs only a small copy
+            digest.update(np.asarray(array)[start : start + 8192].astype("<f8").tobytes())
+    return digest.hexdigest()[:16]
+
+
+def _part_digest(block: Block, place: Place) -> str:
+    return _digest(block.stored, block.stored_weights)
+
+
+@contextmanager
+def fit_resources() -> Iterator[ExitStack]:
+    """Holds what a dataset starts."""
+    with one_blas_thread(), ExitStack() as resources:
+        yield resources

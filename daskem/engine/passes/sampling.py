@@ -1,0 +1,144 @@
+"""A weighted sample of all rows, in one pass, that is the same for a seed however the data is chunked.
+
+Each row gets a key: a hash of its position, over its weight. The sample holds the rows whose keys are
+below a threshold, and a row that had the chance p of that counts 1/p times (priority sampling). Lowering
+the threshold gives a smaller sample within it. Sequences are sampled in windows that share a key.
+"""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+
+from daskem.blocks import CONTINUES, RESUMES, Block
+from daskem.engine.passes.jobs import Job
+from daskem.engine.passes.screening import Place
+from daskem.kernels.scans import uniforms
+from daskem.protocols import Footprint
+from daskem.records import Array, Record
+
+WINDOW = 512
+
+
+def _keys(rows: Block, numbers: Array, seed: int) -> Array:
+    if rows.breaks is not None:
+        return uniforms(numbers // WINDOW, seed)
+    keys = uniforms(numbers, seed)
+    return keys if rows.stored_weights is None else keys / rows.stored_weights
+
+
+class Sample(Record):
+    rows: Block
+    numbers: Array
+    """The rows' positions in the data."""
+    thresholds: Array
+    """For each row, what its key had to be below."""
+    seed: int
+    capacity: int
+    # The rest describes all rows that were read.
+    low: Array
+    high: Array
+    n_rows: int
+    n_masked: int
+    weight: float
+
+    @property
+    def is_whole(self) -> bool:
+        return bool(np.isinf(self.thresholds).all())
+
+    def thinned(self, capacity: int) -> "Sample":
+        if len(self.rows) <= capacity:
+            return self
+        keys = _keys(self.rows, self.numbers, self.seed)
+        return self._below(keys, np.partition(keys, capacity)[capacity])
+
+    def _below(self, keys: Array, threshold: float) -> "Sample":
+        kept = np.flatnonzero(keys < threshold)
+        thresholds = np.minimum(self.thresholds[kept], threshold)
+        return self.replace(rows=self.rows[kept], numbers=self.numbers[kept], thresholds=thresholds)
+
+    def beyond(self, smaller: "Sample") -> "Sample":
+        """The rows that a thinned sample lacks, as a sample of their own."""
+        kept = np.flatnonzero(~np.isin(self.numbers, smaller.numbers, assume_unique=True))
+        thresholds = np.minimum(self.thresholds[kept], 1e300)  # so that it is not taken for the whole
+        return self.replace(rows=self.rows[kept], numbers=self.numbers[kept], thresholds=thresholds)
+
+    def joined(self, *later: "Sample") -> "Sample":
+        samples = [self, *later]
+        if sum(len(each.rows) for each in samples) > self.capacity:  # thinned first, to spare a worker's memory
+            keys = [_keys(each.rows, each.numbers, self.seed) for each in samples]
+            threshold = np.partition(np.concatenate(keys), self.capacity)[self.capacity]
+            samples = [each._below(its_keys, threshold) for each, its_keys in zip(samples, keys, strict=True)]
+        return self.replace(
+            rows=Block.joined([each.rows for each in samples]),
+            numbers=np.concatenate([each.numbers for each in samples]),
+            thresholds=np.concatenate([each.thresholds for each in samples]),
+            low=np.fmin.reduce([each.low for each in samples]),
+            high=np.fmax.reduce([each.high for each in samples]),
+            n_rows=sum(each.n_rows for each in samples),
+            n_masked=sum(each.n_masked for each in samples),
+            weight=sum(each.weight for each in samples),
+        )
+
+    def block(self) -> Block:
+        """The rows in the data's order, weighted so that they stand for all rows."""
+        rows, numbers, thresholds = self.rows, self.numbers, self.thresholds
+        if (numbers[1:] < numbers[:-1]).any():
+            order = np.argsort(numbers)
+            rows, numbers, thresholds = rows[order], numbers[order], thresholds[order]
+        if self.is_whole:
+            return rows
+        if rows.breaks is None:
+            weights = np.maximum(rows.weights, 1 / thresholds)
+            return rows.replace(stored_weights=weights * (self.weight / weights.sum()))
+        weights = rows.weights / np.minimum(thresholds, 1)
+        resumes = (np.diff(numbers, prepend=-2) != 1) & (rows.breaks == CONTINUES)
+        weights *= self.weight / rows.total(weights)
+        return rows.replace(stored_weights=weights, breaks=np.where(resumes, RESUMES, rows.breaks).astype(np.uint8))
+
+
+@dataclass(frozen=True)
+class Sampling(Job[Sample]):
+    name: ClassVar = "sample"
+    seed: int
+    capacity: int
+    rows_per_part: float
+    """About how many rows each part hands in."""
+    offset: int = 0
+    """Added to the rows' numbers, so that successive batches get other keys."""
+    footprint: Footprint = Job.footprint
+
+    def __call__(self, rows: Block, place: Place) -> Sample:
+        numbers, threshold = place.row_numbers() + self.offset, np.inf
+        n_rows, weight = rows.n_observed, rows.total(rows.stored_weights)
+        low, high = _ranges(rows.without_gaps().stored)
+        kept = np.arange(len(rows))  # a copy even then: the user may go on to change the array
+        if len(rows) > self.rows_per_part:
+            threshold = self.rows_per_part / (weight if rows.breaks is None else len(rows))
+            kept = np.flatnonzero(_keys(rows, numbers, self.seed) < threshold)
+        rows, numbers = rows[kept], numbers[kept]
+        thresholds, n_masked = np.full(len(rows), threshold), place.n_read - n_rows
+        sample = Sample(rows, numbers, thresholds, self.seed, self.capacity, low, high, n_rows, n_masked, weight)
+        return sample.thinned(self.capacity)
+
+    @staticmethod
+    def merge(earlier: Sample, later: Sample) -> Sample:
+        return earlier.joined(later)
+
+
+def _ranges(values: Array) -> tuple[Array, Array]:
+    n_rows, n_features = values.shape
+    if n_rows == 0:
+        return np.full(n_features, np.nan), np.full(n_features, np.nan)
+    # NumPy reduces long rows far faster than short ones, so many rows are laid side by side.
+    n_folded = n_rows - n_rows % 256 if values.flags.c_contiguous else 0
+
+    def extreme(ufunc: np.ufunc) -> Array:
+        rest = values[n_folded:]
+        if n_folded:
+            folded = ufunc.reduce(values[:n_folded].reshape(-1, 256 * n_features), axis=0)
+            rest = np.concatenate([rest, folded.reshape(256, n_features)])
+        result: Array = ufunc.reduce(rest, axis=0).astype(np.float64)
+        return result
+
+    return extreme(np.fmin), extreme(np.fmax)

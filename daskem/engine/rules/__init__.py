@@ -1,0 +1,1 @@
+"""Ways from one candidate to the next."""

@@ -1,0 +1,136 @@
+"""The search for a good start, on a sample in memory: many short runs, the losers dropped, and then moves.
+
+Effort is counted in operations and never in seconds, so that a seed gives the same result on a busy machine.
+"""
+
+import math
+from functools import partial, reduce
+from typing import NamedTuple
+
+import numpy as np
+
+from daskem.blocks import Block
+from daskem.engine.loop import Rule, Run, Stopping, finish
+from daskem.engine.passes.evaluation import Request, evaluate
+from daskem.engine.passes.jobs import BlockPasses
+from daskem.engine.rules.accelerated import Accelerated
+from daskem.engine.rules.plain import PlainEM
+from daskem.protocols import InvalidParameters, Model, SequenceModel
+from daskem.records import Tree
+from daskem.statistics import scale
+
+_OVERHEAD = 2e6
+"""The Python in an iteration, as operations."""
+_MAX_STARTS = 12
+_SAME = 1e-3
+"""Merits a row that differ by less belong to one maximum."""
+
+
+class Trial(NamedTuple):
+    merit: float
+    """The objective for each row, less what is owed to the sample's accidents."""
+    params: Tree
+    handicap: float = 0.0
+    """The lead that a rival needs to replace it."""
+
+
+def _winner(holder: Trial, challenger: Trial) -> Trial:
+    return challenger if challenger.merit > holder.merit + holder.handicap else holder
+
+
+class Search:
+    def __init__(
+        self, model: Model, sample: Block, n_rows: int, rng: np.random.Generator, unseen: Block | None = None
+    ) -> None:
+        """The effort grows with `n_rows`, the size of the whole data.
+
+        Given `unseen` rows, trials are judged on those, where the sample's accidents gain them nothing.
+        """
+        self.model, self.sample, self.rng = model, sample, rng
+        self.unseen = None if unseen is None else BlockPasses(unseen)
+        self.in_order, self.without_gaps = BlockPasses(sample), BlockPasses(sample.without_gaps())
+        footprint = model.footprint(sample.n_features)
+        self.iteration_cost = _OVERHEAD + len(sample) * footprint.operations
+        # Making a start or a move handles a (rows, components) array many times over.
+        self.proposal_cost = 5 * self.iteration_cost + 1000.0 * len(sample) * footprint.n_components
+        affordable = n_rows * (5 * footprint.operations + 4000 * footprint.n_components)
+        self.budget = max(affordable, 100 * _OVERHEAD * min(footprint.n_components, 20) ** 1.5)
+        self.patience = int(
+            np.clip(
+                affordable / (30 * self.iteration_cost + 2 * self.proposal_cost) / 4,
+                min(footprint.n_components + 1, 4),
+                24,
+            )
+        )
+        self.spent = 0.0
+        # What fitting a sample's accidents can gain, where no unseen rows would show it.
+        self.chance = min(footprint.n_sums / len(sample), 0.02) if unseen is None else 0.0
+
+    def _run(self, rule: Rule, params: Tree) -> Run:
+        passes = self.in_order if isinstance(rule.model, SequenceModel) else self.without_gaps
+        run = finish(rule, Run(params), partial(evaluate, passes))
+        self.spent += len(run.history) * self.iteration_cost
+        return run
+
+    def refine(self, params: Tree, n_iterations: int, model: Model | None = None) -> Tree:
+        run = self._run(PlainEM(model or self.model, Stopping(1e-4, max_iter=n_iterations - 1)), params)
+        return run.candidate if run.stop_reason in ("tol", "max_iter") else run.accepted.params
+
+    def attempt(self, params: Tree, max_iter: int, tol: float = _SAME) -> Trial:
+        rule = PlainEM if max_iter <= 8 else Accelerated
+        try:
+            best = self._run(rule(self.model, Stopping(tol, max_iter=max_iter)), params).accepted
+        except InvalidParameters:
+            return Trial(-math.inf, params)
+        evaluation = best.evaluation
+        n_rows, objective = evaluation.n_rows, best.objective
+        optimism = self.model.optimism(best.params, scale(evaluation.statistics, n_rows / evaluation.weight))
+        if self.unseen is not None:
+            self.spent += 2 * self.iteration_cost
+            (judged,) = evaluate(self.unseen, [Request(self.model, best.params)])
+            objective = (judged.log_likelihood + self.model.log_prior(best.params)) / judged.weight
+        return Trial(objective - optimism / n_rows if math.isfinite(objective) else -math.inf, best.params)
+
+    def continued(self, trial: Trial, max_iter: int) -> Trial:
+        """Unseen rows may show that further iterations only fitted the sample's accidents."""
+        further = self.attempt(trial.params, max_iter)
+        return further if self.unseen is None else _winner(further, trial)
+
+    def best_start(self) -> Trial:
+        starts, trials, failure = self.model.starts(self.sample, self.rng, self.refine), list[Trial](), None
+        for _ in range(_MAX_STARTS):
+            self.spent += self.proposal_cost
+            try:
+                trials.append(self.attempt(next(starts), 6))
+            except InvalidParameters as error:
+                failure = error
+            trials.sort(key=lambda trial: -trial.merit)
+            agreed = len(trials) >= 3 and trials[0].merit - trials[2].merit < 3 * _SAME
+            if trials and (agreed or self.spent > 0.25 * self.budget):
+                break
+        if not trials:
+            assert failure is not None
+            raise failure
+        distinct = [b for a, b in zip([None, *trials], trials, strict=False) if a is None or a.merit - b.merit > _SAME]
+        finalists = distinct[: 1 + len(trials) // 4]
+        first, *others = (self.continued(trial, 40) for trial in finalists)
+        # Clusters that three starts find are not given up for a contrived fit whose lead is within chance.
+        return reduce(_winner, others, first._replace(handicap=self.chance * agreed))
+
+    def improved(self, best: Trial, patience: int) -> Trial:
+        """Make moves until so many in a row have failed."""
+        moves, n_failed = self.model.moves(best.params, self.sample, self.rng, self.refine), 0
+        while n_failed < patience and self.spent < self.budget and (moved := next(moves, None)) is not None:
+            self.spent += 2 * self.proposal_cost + 8 * self.iteration_cost
+            trial = self.attempt(moved, 8)
+            # Most moves are either hopeless or lead straight back, which shows as the very same merit.
+            if trial.merit > best.merit - 0.1 and abs(trial.merit - best.merit) > _SAME / 10:
+                trial = self.continued(trial, 30)
+            before, best = best, _winner(best, trial)
+            n_failed = 0 if best.merit > before.merit + _SAME else n_failed + 1
+            if n_failed == 0:
+                moves = self.model.moves(best.params, self.sample, self.rng, self.refine)
+        return best
+
+    def find(self) -> Trial:
+        return self.improved(self.best_start(), self.patience)

@@ -1,0 +1,299 @@
+"""What all HMM estimators share."""
+
+from abc import abstractmethod
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, replace
+from functools import partial
+from types import SimpleNamespace
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from daskem.data import Output, Rows
+from daskem.data.rows import Data, RowResult
+from daskem.engine.fitting import Fit, Problem
+from daskem.engine.loop import no_rows_message
+from daskem.engine.passes.dataset import Dataset
+from daskem.engine.passes.screening import Screen
+from daskem.estimators.base import Estimator, given_start, information
+from daskem.estimators.drawing import draw_rows
+from daskem.estimators.hmm import decoding
+from daskem.estimators.hmm.sequences import open_sequences, sequence_dataset
+from daskem.estimators.row_results import Classifier, outputs_for
+from daskem.estimators.settings import NONE, Allowed, check_settings, checked_probabilities, integer, one_of, setting
+from daskem.families.discrete import floor_for
+from daskem.families.family import Family
+from daskem.kernels.draws import running_shares, walk
+from daskem.models.hmm import HMM, HMMParameters
+from daskem.protocols import Missing
+from daskem.records import Array, Seed, Tree
+
+_LETTERS = Allowed(lambda value: isinstance(value, str) and set(value) <= set("stmcle"), "letters of 'stmcle'") | NONE
+_CHAIN_ATTRIBUTES = {"s": "startprob_", "t": "transmat_"}
+_DECODERS = "viterbi", "map"
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class HMMEstimator(Estimator[HMM], Classifier):
+    """The parameters, attributes and methods of every HMM, after hmmlearn.
+
+    Data is one sequence, several that `lengths` tells apart, or a list of arrays or stores.
+
+    Parameters
+    ----------
+    n_components : int, default 1
+        The number of states.
+    n_iter : int, default 1000
+        The most iterations on all rows.
+    algorithm : {"auto", "em", "viterbi", "map"}, default "auto"
+        The last two are hmmlearn's names for how `predict` decodes, and fit as "auto" does.
+    params : str, optional
+        What the fit updates: "s" for `startprob_`, "t" for `transmat_`, and the emissions' letters. All by default.
+    init_params : str, optional
+        What the fit makes a start for, in the same letters. The rest starts from attributes that you set.
+    startprob_prior, transmat_prior : float or array, default 1
+        Dirichlet concentrations, of at least 1.
+    missing : {"marginalize", "drop", "raise"}, default "marginalize"
+        What becomes of rows in which some cells are NaN. Rows that are left out keep their place in time.
+    implementation : {"scaling", "log"}
+        Accepted for hmmlearn's sake. Either way the recursions scale, and use logs where underflow could matter.
+
+    Attributes
+    ----------
+    startprob_ : ndarray of shape (n_components,)
+    transmat_ : ndarray of shape (n_components, n_components)
+    collapsed_ : ndarray of shape (n_components,)
+        True for states that have shrunk onto single values.
+    """
+
+    n_components: int = setting(1, integer(1), kw_only=False)
+    n_iter: int = setting(1000, integer(0))
+    algorithm: Any = setting("auto", one_of("auto", "em", *_DECODERS))
+    params: str | None = setting(None, _LETTERS)
+    init_params: str | None = setting(None, _LETTERS)
+    startprob_prior: ArrayLike = 1.0
+    transmat_prior: ArrayLike = 1.0
+    missing: Missing = setting("marginalize", one_of("marginalize", "drop", "raise"))
+    implementation: str = setting("scaling", one_of("log", "scaling"))
+
+    _classified: ClassVar = ("label", "confidence")  # type: ignore[misc]
+    _emission_attributes: ClassVar[dict[str, str]]
+    """By their letters."""
+
+    @abstractmethod
+    def _family(self, n_features: int) -> Family: ...
+
+    @abstractmethod
+    def _emissions(self) -> Tree:
+        """From the attributes, checked."""
+
+    @abstractmethod
+    def _publish_emissions(self, emissions: Tree, family: Any) -> None: ...
+
+    @abstractmethod
+    def _emission_width(self) -> int:
+        """The number of features, by the attributes."""
+
+    def _given_emissions(self, letters: set[str], n_features: int) -> Tree:
+        """The emissions that every start has, from the attributes of these letters, or None."""
+        if not letters:
+            return None
+        if (width := self._emission_width()) != n_features:
+            raise ValueError(f"X has {n_features} features, but the attributes that were set have {width}.")
+        return self._emissions()
+
+    def _updates(self, letter: str) -> bool:
+        return self.params is None or letter in self.params
+
+    def _chain(self, letter: str) -> Array:
+        name, n_axes = _CHAIN_ATTRIBUTES[letter], 1 if letter == "s" else 2
+        return checked_probabilities(getattr(self, name), name, (self.n_components,) * n_axes)
+
+    def _parameters(self) -> HMMParameters:
+        return HMMParameters(self._chain("s"), self._chain("t"), self._emissions())
+
+    def _parameter_names(self) -> Iterable[str]:
+        return (_CHAIN_ATTRIBUTES | self._emission_attributes).values()
+
+    def _check_state(self) -> None:
+        self._parameters()
+
+    def _n_features(self) -> int:
+        self._require_fit()
+        return self._emission_width()
+
+    def _n_components(self) -> int:
+        return self.n_components
+
+    def _model(self, n_features: int) -> HMM:
+        letters = {"startprob": "s", "transmat": "t", "emissions": "".join(self._emission_attributes)}
+        frozen = frozenset(name for name in letters if not any(map(self._updates, letters[name])))
+        priors = self._prior_counts("startprob_prior", 1), self._prior_counts("transmat_prior", 2)
+        return HMM(self._family(n_features), self.n_components, frozen, {}, *priors, floor_for(self.algorithm))
+
+    def _prior_counts(self, name: str, n_axes: int) -> Array | float:
+        if isinstance(given := getattr(self, name), float) and given == 1:
+            return 0.0
+        concentrations, shape = np.asarray(given, float), (self.n_components,) * n_axes
+        fits = concentrations.shape in ((), shape[:1], shape)
+        if not (fits and 1 <= concentrations.min() <= concentrations.max() < np.inf):
+            raise ValueError(f"{name} must be finite and at least 1: a number, or an array of the shape {shape}.")
+        return np.asarray(concentrations - 1)
+
+    def _kept(self) -> dict[str, Array]:
+        """The attributes that the start takes as they are, by their letters."""
+        return {
+            letter: np.asarray(getattr(self, name))
+            for letter, name in (_CHAIN_ATTRIBUTES | self._emission_attributes).items()
+            if self.init_params is not None and letter not in self.init_params and hasattr(self, name)
+        }
+
+    def _attributes_to_start_from(self) -> Tree | None:
+        return self._kept() or None
+
+    def _problem(self, dataset: Dataset) -> Problem:
+        n_features, kept = dataset.rows.n_features, self._kept().keys()
+        given = {name: self._chain(name[0]) for name in ("startprob", "transmat") if name[0] in kept}
+        if (emissions := self._given_emissions(kept & self._emission_attributes.keys(), n_features)) is not None:
+            given["emissions"] = emissions
+        is_complete = len(kept) == 2 + len(self._emission_attributes)
+        problem = self._posed(
+            n_features, partial(given_start, self._parameters()) if is_complete else None, self.n_iter
+        )
+        model = replace(self._model(n_features), given=given)
+        return replace(problem, model=model, algorithm="em" if self.algorithm == "em" else "auto")
+
+    def _adopt(self, fit: Fit, rows: Rows, quietly: bool = False) -> None:
+        super()._adopt(replace(fit, model=replace(fit.model, given={})), rows, quietly)  # that was for the starts
+
+    def _publish(self, fit: Fit) -> None:
+        self.startprob_, self.transmat_ = fit.params.startprob, fit.params.transmat
+        self.collapsed_ = np.array(fit.model.collapsed(fit.params))
+        self.total_weight_ = fit.total_weight
+        self._publish_emissions(fit.params.emissions, fit.model.family)
+
+    def _degeneracies(self, fit: Fit) -> Iterator[str]:
+        if self.collapsed_.any():
+            yield f"States {np.flatnonzero(self.collapsed_).tolist()} have collapsed onto single rows or values."
+
+    def _table(self) -> dict[str, Array]:
+        return {"state": np.arange(self.n_components), "start": self.startprob_, "stay": np.diagonal(self.transmat_)}
+
+    @property
+    def monitor_(self) -> SimpleNamespace:
+        """hmmlearn's `converged`, `iter`, `n_iter`, `tol` and `history`, the last as totals."""
+        self._require_fit()
+        history = (self.history_[:-1] * self.total_weight_).tolist()
+        return SimpleNamespace(
+            converged=self.converged_, iter=self.n_iter_, n_iter=self.n_iter, tol=self.tol, history=history
+        )
+
+    def _training_data(
+        self, X: Data, sample_weight: Data = None, lengths: ArrayLike | None = None
+    ) -> AbstractContextManager[Dataset]:
+        check_settings(self)
+        rows, lengths = open_sequences(X, lengths)
+        return sequence_dataset(rows, self._screen(rows), lengths, sample_weight)
+
+    def fit(self, X: Data, lengths: ArrayLike | None = None, sample_weight: Data = None) -> Self:
+        """Fit the model by Baum-Welch. `sample_weight` has one weight for each sequence."""
+        with self._training_data(X, sample_weight, lengths) as dataset:
+            self._fit_on(dataset)
+        return self
+
+    def _open_for_results(self, X: Data, lengths: ArrayLike | None = None) -> tuple[Rows, dict[str, Any]]:
+        rows, lengths = open_sequences(X, lengths)
+        return self._open(rows), {"lengths": lengths}
+
+    def _decoder(self, X: Data, lengths: ArrayLike | None) -> AbstractContextManager[decoding.Decoder]:
+        rows, options = self._open_for_results(X, lengths)
+        screen = Screen(self.missing, rows.feature_names)
+        return decoding.decoder(self._fitted_model(), self._parameters(), rows, screen, **options)
+
+    def _results(  # type: ignore[override]
+        self, rows: Rows, outputs: Mapping[str, Output], lengths: ArrayLike | None = None
+    ) -> dict[str, RowResult]:
+        with self._decoder(rows, lengths) as decoder:
+            return decoder.results(outputs, by_viterbi=self.algorithm != "map")
+
+    def _total_score(self, X: Data, lengths: ArrayLike | None) -> tuple[float, float]:
+        with self._decoder(X, lengths) as decoder:
+            log_likelihood, n_rows, n_read = decoder.totals()
+        if n_rows == 0:
+            raise ValueError(no_rows_message(n_read))
+        return log_likelihood, n_rows
+
+    def score(self, X: Data, lengths: ArrayLike | None = None) -> float:
+        """The total log-likelihood."""
+        return self._total_score(X, lengths)[0]
+
+    def aic(self, X: Data, lengths: ArrayLike | None = None) -> float:
+        """Akaike's information criterion. Lower is better."""
+        return information("aic", *self._total_score(X, lengths), self._n_parameters())
+
+    def bic(self, X: Data, lengths: ArrayLike | None = None) -> float:
+        """The Bayesian information criterion. Lower is better."""
+        return information("bic", *self._total_score(X, lengths), self._n_parameters())
+
+    def predict(self, X: Data, lengths: ArrayLike | None = None) -> RowResult:
+        """The likeliest path of states, with -1 in gaps. For stored data it costs one read now, and is lazy."""
+        with self._decoder(X, lengths) as decoder:
+            return decoder.results(outputs_for(["label"], self.n_components), self.algorithm != "map")["label"]
+
+    def predict_proba(self, X: Data, lengths: ArrayLike | None = None) -> RowResult:
+        """Each row's probability of each state, given its whole sequence."""
+        with self._decoder(X, lengths) as decoder:
+            return decoder.results(outputs_for(["probability"], self.n_components), False)["probability"]
+
+    def score_samples(self, X: Data, lengths: ArrayLike | None = None) -> tuple[float, RowResult]:
+        """What `score` and `predict_proba` give."""
+        return self.score(X, lengths), self.predict_proba(X, lengths)
+
+    def decode(
+        self, X: Data, lengths: ArrayLike | None = None, algorithm: str | None = None
+    ) -> tuple[float, RowResult]:
+        """A path's log-probability, and the path.
+
+        With `algorithm="map"` each row gets its likeliest state, and as in hmmlearn the number is the sum
+        of those states' probabilities.
+        """
+        if algorithm not in (None, *_DECODERS):
+            raise ValueError(f"algorithm must be 'viterbi' or 'map', not {algorithm!r}.")
+        with self._decoder(X, lengths) as decoder:
+            return decoder.decode(by_viterbi=(algorithm or self.algorithm) != "map")
+
+    def segments(self, X: Data, lengths: ArrayLike | None = None) -> Array:
+        """The runs of one state along the likeliest path, without gaps.
+
+        Returns
+        -------
+        A structured array with the fields sequence, start, end and state. Positions count from the start of
+        their sequence, and `end` is the first one after the run. `pandas.DataFrame` takes it as it is.
+        """
+        with self._decoder(X, lengths) as decoder:
+            return decoder.segments()
+
+    def sample(
+        self, n_samples: int = 1, random_state: Seed = None, currstate: int | None = None
+    ) -> tuple[Array, Array]:
+        """A sequence from the model, and its states. `currstate` is the first of them."""
+        rng, params = self._sampler(n_samples, random_state), self._parameters()
+        if currstate is not None and currstate not in range(self.n_components):
+            raise ValueError(f"currstate must be a state from 0 to {self.n_components - 1}, not {currstate!r}.")
+        first = (
+            rng.choice(self.n_components, p=params.startprob / params.startprob.sum())
+            if currstate is None
+            else currstate
+        )
+        states = np.full(n_samples, first, np.intp)
+        walk(running_shares(params.transmat), rng.random(n_samples), states)
+        shape = n_samples, self._emission_width()
+        return draw_rows(self._fitted_model().family, params.emissions, shape, lambda rows, _: states[rows], rng)
+
+    def get_stationary_distribution(self) -> Array:
+        """The share of time that the chain spends in each state in the long run."""
+        system = np.vstack([self._chain("t").T - np.eye(self.n_components), np.ones(self.n_components)])
+        result: Array = np.linalg.lstsq(system, np.eye(self.n_components + 1)[-1])[0].clip(0)
+        return result

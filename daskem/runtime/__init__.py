@@ -1,0 +1,1 @@
+"""Where work runs: threads, processes or a cluster. It knows nothing of rows or of models."""

@@ -1,0 +1,119 @@
+"""Runs graphs on the scheduler that the user gave Dask."""
+
+import logging
+import multiprocessing
+import os
+import signal
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from concurrent.futures import Executor, ProcessPoolExecutor
+from concurrent.futures.process import BrokenProcessPool
+from contextlib import contextmanager, suppress
+from functools import partial
+from typing import Any, TypeAlias
+
+import dask.base
+import dask.config
+import dask.multiprocessing
+import dask.threaded
+
+from daskem.runtime.threads import thread_count
+
+logger = logging.getLogger("daskem")
+
+Compute: TypeAlias = Callable[..., Any]
+"""Takes a graph and its wanted keys."""
+
+
+@contextmanager
+def scheduler() -> Iterator[Compute]:
+    """An active `distributed.Client`, else Dask's configured scheduler, else threads."""
+    chosen = dask.config.get("scheduler", None)
+    if chosen == "dask.distributed":
+        from distributed import get_client
+
+        # A worker that was started after its client inherits this setting, but has no client until it asks.
+        with suppress(ValueError):
+            get_client()
+    # Asking Dask would import distributed, though there can be no client until somebody has.
+    is_local = chosen in (None, "threads") and "distributed" not in sys.modules
+    get = dask.threaded.get if is_local else dask.base.get_scheduler() or dask.threaded.get
+    if get is dask.multiprocessing.get:
+        with _process_pool() as pool:
+            # Dask would otherwise hand six tasks at a time to one process.
+            yield partial(get, pool=pool, chunksize=1, optimize_graph=False)
+        return
+    if hasattr(client := getattr(get, "__self__", None), "run_on_scheduler"):
+        _require_daskem_on_workers(client)
+    yield get
+
+
+@contextmanager
+def one_pool() -> Iterator[None]:
+    """For Dask's own `compute` calls, each of which would start a pool of processes."""
+    if dask.base.get_scheduler() is not dask.multiprocessing.get:
+        yield
+        return
+    with _process_pool() as pool, dask.config.set(pool=pool, chunksize=1):
+        yield
+
+
+def _require_daskem_on_workers(client: Any) -> None:
+    def version() -> str | None:  # nested, so that it travels by value to a worker that cannot import it
+        try:
+            return getattr(__import__("daskem"), "__version__", None)  # any folder of that name imports
+        except ImportError:
+            return None
+
+    versions = client.run(version, on_error="ignore")  # a worker may die meanwhile
+    if not versions:
+        logger.warning("The cluster has no workers yet. Waiting for one.")
+    versions["the scheduler"] = client.run_on_scheduler(version)
+    if lacking := [place for place, found in versions.items() if found is None]:
+        raise ModuleNotFoundError(
+            f"daskem is not installed on {', '.join(lacking)}. Install it wherever the cluster runs.", name="daskem"
+        )
+    if others := [f"{found} on {place}" for place, found in versions.items() if found != version()]:
+        raise ImportError(f"daskem is {version()} here, but {', '.join(others)}. Install one version everywhere.")
+
+
+@contextmanager
+def _process_pool() -> Iterator[Executor]:
+    """One pool for a whole fit, where Dask would start one for each pass."""
+    if (given := dask.config.get("pool", None)) is not None:
+        yield given
+        return
+    pool = ProcessPoolExecutor(thread_count(), multiprocessing.get_context("spawn"), _start_worker)
+    try:
+        yield pool
+    except BrokenProcessPool as error:
+        raise RuntimeError(
+            "A worker process died. Either it ran out of memory, or your script starts the fit outside an "
+            '`if __name__ == "__main__":` guard, which the "processes" scheduler needs.'
+        ) from error
+    except BaseException:
+        _kill_workers(pool)
+        raise
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def _kill_workers(pool: Any) -> None:
+    """Shutting down would wait for tasks whose results nobody wants. There is no public way before Python 3.14."""
+    for process in list(pool._processes.values()):
+        process.kill()
+    pool._result_queue._writer.close()  # or the pool would wait for the rest of a result that was cut off
+
+
+def _start_worker() -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle
+    os.environ["OPENBLAS_NUM_THREADS"] = os.environ["MKL_NUM_THREADS"] = "1"  # for libraries yet to be loaded
+    threading.Thread(target=_exit_with_parent, daemon=True).start()
+
+
+def _exit_with_parent() -> None:
+    parent = multiprocessing.parent_process()
+    assert parent is not None
+    parent.join()
+    os._exit(1)
