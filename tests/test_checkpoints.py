@@ -3,7 +3,9 @@ import signal
 import time
 
 import numpy as np
+import pandas as pd
 import pytest
+import zarr
 
 import daskem
 from daskem import archive
@@ -234,3 +236,45 @@ def test_clients_killed_at_random_moments(store, tmp_path, local_cluster, n_kill
     model = plain_em(n_iterations, checkpoint=tmp_path / "c", callback=seen.append).fit(store)
     assert seen[0].iteration >= 2 * n_kills
     assert_same_bits(model, plain_em(n_iterations).fit(store))
+
+
+@pytest.mark.parametrize("algorithm", ["em", "online"])
+@pytest.mark.parametrize("n_rows", [100, 40_000], ids=["held by the sample", "larger"])
+@pytest.mark.parametrize("is_finished", [False, True])
+def test_a_change_in_any_file_is_noticed(tmp_path, algorithm, n_rows, is_finished):
+    def write(month, shift=0):
+        pd.DataFrame(blobs(n_rows, month) + shift, columns=list("abc")).to_parquet(folder / f"{month}.parquet")
+
+    def fit(**settings):
+        model = daskem.GaussianMixture(2, algorithm=algorithm, max_iter=4, random_state=0, checkpoint=tmp_path / "c")
+        return model.set_params(**settings).fit(folder)
+
+    (folder := tmp_path / "months").mkdir()
+    for month in range(12):
+        write(month)
+    fit(callback=lambda progress: progress.iteration == 1 and not is_finished)
+    before = (tmp_path / "c").read_bytes()
+    for month in 1, 2, 3, 4, 5, 7, 8, 9, 10:  # all but the first, the middle and the last
+        write(month, 1e-9)
+    with pytest.raises(ValueError, match="differs in the data's content"):
+        fit()
+    assert (tmp_path / "c").read_bytes() == before
+    for month in range(12):
+        write(month)
+    assert fit().n_samples_ == 12 * n_rows
+
+
+def test_other_batches_and_other_counts_are_noticed(tmp_path):
+    model, rows = daskem.GaussianMixture(algorithm="online", checkpoint=tmp_path / "c"), blobs(400)
+    model.fit(iter(np.split(rows, 4)))
+    with pytest.raises(ValueError, match="the data's content"):
+        model.fit(iter([rows[:100], rows[100:200] + 1, rows[200:]]))
+    plain_em(checkpoint=tmp_path / "d").fit(daskem.open(rows, weights=2))
+    with pytest.raises(ValueError, match="the data's content"):
+        plain_em(checkpoint=tmp_path / "d").fit(daskem.open(rows, counts=2))
+
+
+def test_a_store_that_is_rewritten_in_mid_fit_is_noticed(tmp_path):
+    array = zarr.open_array(write_store(tmp_path / "a.zarr", blobs(400_000), 50_000))
+    with pytest.raises(ValueError, match="changed between two passes"):
+        plain_em(callback=lambda progress: array.__setitem__((70_000, 1), 5)).fit(array)

@@ -358,3 +358,8 @@ def test_memory_stays_flat_from_pass_to_pass(client):
 @pytest.mark.parametrize("n_bytes", [2e8, pytest.param(1e10, marks=pytest.mark.slow)])
 def test_workers_of_500_mb_neither_spill_nor_pause_nor_restart(n_bytes):
     assert trials.large_store(n_bytes)[3:] == (0, 0, 0)
+
+
+def test_an_array_that_the_cluster_shuffles(client):
+    array = dask.array.from_array(ROWS, chunks=(200_000, 1)).rechunk((CHUNK_ROWS, 3), method="p2p")
+    np.testing.assert_allclose(plain_em().fit(array).means_, plain_em().fit(ROWS).means_, rtol=1e-10)

@@ -78,3 +78,14 @@ def test_the_demo_runs_in_a_fresh_environment(tmp_path, source):
         (requirement,) = tmp_path.glob("daskem-*.whl")
     run(programs / "pip", "install", requirement)
     assert run(programs / "daskem", "demo", "--rows", "500000").count("truth") == 4
+
+
+def test_a_damaged_cache_is_rebuilt(tmp_path):
+    scan = "from daskem.kernels.scans import uniforms; import numpy; print(uniforms(numpy.arange(1), 0))"
+    environment = {"NUMBA_CACHE_DIR": str(tmp_path)}
+    expected = run_python("-c", scan, environment=environment).stdout
+    for pattern in "*.nbc", "*.nbi":
+        (path,) = tmp_path.rglob(pattern)
+        path.write_bytes(path.read_bytes()[:40])
+        runs = [run_python("-c", scan, environment=environment) for _ in range(2)]
+        assert [(run.stdout, "is compiling" in run.stderr) for run in runs] == [(expected, True), (expected, False)]

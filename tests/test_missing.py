@@ -116,3 +116,13 @@ def test_the_conditional_is_the_joint_over_the_marginal(covariance_type, tmp_pat
         model.condition({"z": 0})
     with pytest.raises(ValueError, match="far out"):
         model.condition({"a": 1e200})
+
+
+@pytest.mark.parametrize("covariance_type", ["full", "diag"])
+def test_a_column_that_is_seldom_observed(covariance_type):
+    rows = np.random.default_rng(0).normal(size=(600_000, 2)) + 6 * (np.arange(600_000) % 2)[:, None]
+    rows[:-30, 1] = np.nan
+    model = daskem.GaussianMixture(2, covariance_type=covariance_type, random_state=0).fit(rows)
+    np.testing.assert_allclose(np.sort(model.means_[:, 1]), [rows[-30::2, 1].mean(), rows[-29::2, 1].mean()], atol=0.3)
+    assert not model.collapsed_.any()
+    assert len(daskem.sample_rows(rows, 100)[0]) == 100

@@ -14,7 +14,6 @@ import daskem
 def test_numba_keeps_a_cache_where_kernels_put_theirs():
     assert isinstance(njit(lambda: 0)._cache, caching.NullCache)
     assert callable(caching.FunctionCache._load_overload)
-    assert callable(caching.FunctionCache._guard_against_spurious_io_errors)
 
 
 def test_dask_converts_old_graphs():

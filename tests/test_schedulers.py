@@ -142,3 +142,23 @@ def test_a_satellite_scene_becomes_a_label_map(scheduler, reference_data, tmp_pa
     assert labels.shape == (1947, 1933)
     assert model.lower_bound_ > -22.60
     assert_array_equal(labels[-40:], model.predict(zarr.open_array(scene, mode="r")[-40:]))
+
+
+FORKED = """
+import multiprocessing, sys, dask.array, daskem
+
+def job(path):
+    model = daskem.GaussianMixture(2, random_state=0).fit(sys.argv[1])
+    model.write(sys.argv[1], path)
+    return model.lower_bound_
+
+dask.array.ones(9, chunks=1).sum().compute()
+expected = job("parent.zarr")
+with multiprocessing.get_context("fork").Pool(1) as pool:
+    assert pool.apply_async(job, ["child.zarr"]).get(100) == expected
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="forks")
+def test_a_fit_in_a_forked_child(store, tmp_path):
+    subprocess.run([sys.executable, "-c", FORKED, store], cwd=tmp_path, check=True)

@@ -74,3 +74,14 @@ def test_every_kind_of_seed_decides_the_start(make):
     )
     assert np.array_equal(first, again)
     assert not np.array_equal(first, other)
+
+
+@pytest.mark.parametrize("covariance_type", ["full", "tied"])
+def test_a_lower_factor_means_what_it_means_in_scikit_learn(covariance_type):
+    theirs = mixture.GaussianMixture(3, covariance_type=covariance_type, random_state=0).fit(X @ [[1, 0.9], [0, 1]])
+    ours = GaussianMixture(3, covariance_type=covariance_type)
+    theirs.precisions_cholesky_ = np.linalg.cholesky(theirs.precisions_)
+    for name in "weights_", "means_", "precisions_cholesky_":
+        setattr(ours, name, getattr(theirs, name))
+    assert_allclose(ours.score_samples(X), theirs.score_samples(X), rtol=1e-10)
+    assert_allclose(ours.covariance_matrices()[-1], theirs.covariances_.reshape(-1, 2, 2)[-1], rtol=1e-10)

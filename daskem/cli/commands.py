@@ -45,7 +45,7 @@ def fit(data: str, output: str | None, overwrite: bool, lengths: str | None, **o
 
 @daskem_command.command()
 @click.argument("data")
-@click.option("-k", "--components", required=True, callback=shared.counts, help="Such as 2:12, with both ends.")
+@click.option("-k", "--components", required=True, callback=shared.numbers, help="Such as 2:12, with both ends.")
 @click.option("--covariance-type", help=f"Any of these, by commas: {_COVARIANCE_HELP}")
 @click.option("--criterion", type=click.Choice(["bic", "aic", "icl", "heldout"]), default="bic", show_default=True)
 @click.option("--plot", "picture", type=click.Path(dir_okay=False), help="Draw the criterion to this file.")
@@ -99,7 +99,7 @@ def predict(
 ) -> None:
     """Write each row's label, confidence and log-density."""
     model = daskem.load(model_file)
-    with shared.opened(data, options) as rows, task_bars():
+    with shared.opened(data, options, model) as rows, task_bars():
         sequences = shared.sequence_options(model, lengths)
         model.write(rows, output, proba=proba, labels_only=labels_only, overwrite=overwrite, **sequences)
     click.echo(f"Wrote {output}")
@@ -117,7 +117,7 @@ def segments(model_file: str, data: str, lengths: str | None, **options: Any) ->
     model = daskem.load(model_file)
     if not hasattr(model, "segments"):
         raise click.UsageError(f"Only an HMM has segments, and {model_file} is a {type(model).__name__}.")
-    with shared.opened(data, options) as rows, task_bars():
+    with shared.opened(data, options, model) as rows, task_bars():
         runs = model.segments(rows, **shared.sequence_options(model, lengths))
     np.savetxt(sys.stdout, runs, "%d", ",", header=",".join(runs.dtype.names or ()), comments="")
 

@@ -41,8 +41,10 @@ def _pairs(context: click.Context, option: click.Parameter, texts: Sequence[str]
     return dict(text.split("=", 1) for text in texts)
 
 
-def counts(context: click.Context, option: click.Parameter, text: str) -> list[int]:
+def numbers(context: click.Context, option: click.Parameter, text: str | None) -> list[int] | None:
     """The range "2:5" is 2, 3, 4 and 5; "2:8:3" is 2, 5 and 8; and commas list several."""
+    if text is None:
+        return None
     try:
         bounds = [[int(number) for number in piece.split(":")] for piece in text.split(",")]
         return [k for first, *rest in bounds for k in range(first, (rest or [first])[0] + 1, *rest[1:])]
@@ -51,7 +53,8 @@ def counts(context: click.Context, option: click.Parameter, text: str) -> list[i
 
 
 _DATA_OPTIONS = (
-    "variables", "feature_dims", "nodata", "mask", "weights", "absent_chunks", "delimiter", "decimal", "header",
+    "variables", "feature_dims", "nodata", "mask", "weights", "counts", "absent_chunks", "delimiter", "decimal",
+    "header", "skip_lines",
 )  # fmt: skip
 
 data_options = _together(
@@ -59,12 +62,14 @@ data_options = _together(
     click.option("--feature-dims", multiple=True, callback=_names, help="Axes that hold the features."),
     click.option("--nodata", type=float, help="The value that marks a missing cell."),
     click.option("--mask", help="A variable, column or path that is true for the rows to use."),
-    click.option("--weights", help="A variable, column or path with each row's weight."),
-    click.option("--absent-chunks", type=click.Choice(["error", "fill"]), help="For unwritten zarr chunks."),
+    click.option("--weights", help="A variable, column or path with each row's relative weight."),
+    click.option("--counts", help="A variable, column or path that says how often each row occurred."),
+    click.option("--absent-chunks", type=click.Choice(["error", "fill"]), help="For unwritten chunks."),
     click.option("--storage-option", "storage_options", multiple=True, callback=_pairs, help="NAME=VALUE for fsspec."),
     click.option("--delimiter", help="Of a text table."),
     click.option("--decimal", help="The decimal mark of a text table."),
     click.option("--header/--no-header", default=None, help="Whether a text table names its columns."),
+    click.option("--skip-lines", callback=numbers, help="Lines above a text table's data to leave out, such as 2."),
     click.option(
         "--scheduler",
         default="threads",
@@ -101,7 +106,7 @@ model_options = _together(
 
 
 @contextmanager
-def opened(source: str, options: dict[str, Any]) -> Iterator[Any]:
+def opened(source: str, options: dict[str, Any], like: object = None) -> Iterator[Any]:
     """The rows, with the chosen scheduler in force. It takes its options out of `options`."""
     reading = {name: options.pop(name) for name in _DATA_OPTIONS}
     if reading["feature_dims"]:
@@ -110,7 +115,7 @@ def opened(source: str, options: dict[str, Any]) -> Iterator[Any]:
     flags = {"true": True, "false": False}
     storage = {name: flags.get(text.lower(), text) for name, text in options.pop("storage_options").items()}
     with scheduler(options.pop("scheduler")):
-        yield daskem.open(source, storage_options=storage or None, **reading)
+        yield daskem.open(source, storage_options=storage or None, like=like, **reading)
 
 
 def scheduler(name: str) -> Any:

@@ -44,7 +44,7 @@ def plot(
     names = list(getattr(model, "feature_names_in_", ()))
     texts = features.split(",") if features else []
     chosen = [int(text) if text.isdecimal() and text not in names else text for text in texts]
-    with nullcontext() if data is None else shared.opened(data, options) as rows, task_bars():
+    with nullcontext() if data is None else shared.opened(data, options, model) as rows, task_bars():
         daskem.check_destination(rows, output, overwrite)
         sequences = shared.sequence_options(model, lengths)
         kind = _suitable_kind(model, rows, len(chosen)) if kind == "auto" else kind

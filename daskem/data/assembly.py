@@ -11,11 +11,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from daskem.blocks import Block
-from daskem.data.weights import checked_weights
+from daskem.data.arrays.conventions import Decoding
+from daskem.data.weights import are_whole, checked_weights
 from daskem.records import Array
 
-MASK, WEIGHTS = "mask", "weights"
-"""The side columns that become a block's `observed` and `weights`. Several of one name multiply."""
+MASK, WEIGHTS, COUNTS, SAMPLE_WEIGHT = "mask", "weights", "counts", "sample_weight"
+FACTORS = WEIGHTS, COUNTS, SAMPLE_WEIGHT
+"""Their product is a block's `weights`. Each also stays a side column until the rows are screened."""
+RESERVED = MASK, *FACTORS
 
 
 @dataclass(frozen=True)
@@ -27,6 +30,7 @@ class Placement:
     row_axes: tuple[int | None, ...]
     """For each row axis the array's own axis, or None where the array is broadcast."""
     feature_axes: tuple[int, ...] = ()
+    decoding: Decoding | None = None
 
     def row_shape(self, shape: Sequence[int]) -> tuple[int, ...]:
         return tuple(1 if axis is None else shape[axis] for axis in self.row_axes)
@@ -54,6 +58,7 @@ class Assembly:
         row_shape = _common_row_shape(placed)
         features, missing, columns = [], [], defaultdict[str, list[Array]](list)
         for placement, array in placed:
+            array = array if placement.decoding is None else placement.decoding(array)
             if placement.side is None:
                 cells = self._missing_cells(array)
                 missing.append(None if cells is None else placement.flatten(cells, row_shape))
@@ -64,9 +69,13 @@ class Assembly:
         values, usable = self._join(features, missing)
         masks = [_as_mask(mask) for mask in columns.pop(MASK, [])] + ([] if usable is None else [usable])
         mask = reduce(np.logical_and, masks) if masks else None
-        factors = [_as_weights(weights, values, mask) for weights in columns.pop(WEIGHTS, [])]
-        weights = reduce(np.multiply, factors) if factors else None
-        return Block(values, weights, observed=mask, side={name: each[-1] for name, each in columns.items()})
+        side = {name: each[-1] for name, each in columns.items()}
+        for name in side.keys() & FACTORS:
+            side[name] = reduce(np.multiply, [_as_weights(each, values, mask) for each in columns[name]])
+        if COUNTS in side and not are_whole(side[COUNTS]):
+            raise ValueError("counts must be whole numbers. Give relative weights, such as areas, as weights=.")
+        factors = [side[name] for name in FACTORS if name in side]
+        return Block(values, reduce(np.multiply, factors) if factors else None, observed=mask, side=side)
 
     def _missing_cells(self, array: Array) -> NDArray[np.bool_] | None:
         cells = None if type(array) is np.ndarray else np.ma.getmaskarray(array)
@@ -113,7 +122,7 @@ def _filled(column: Array, name: str) -> Array:
     """What a masked array hides counts for nothing, or is missing."""
     if not np.ma.is_masked(column):
         return np.asarray(column)
-    hidden: Any = 0 if name in (MASK, WEIGHTS) else np.nan if column.dtype.kind in "biuf" else None
+    hidden: Any = 0 if name in RESERVED else np.nan if column.dtype.kind in "biuf" else None
     return np.where(np.ma.getmaskarray(column), hidden, np.asarray(column))
 
 

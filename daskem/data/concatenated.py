@@ -10,17 +10,23 @@ from daskem.data.planning import lengths_of, one_after_another
 from daskem.data.rows import Data, Graph, Output, Part, RowFunction, RowResult, Rows
 
 
+def alike(members: Sequence[Rows]) -> list[Rows]:
+    """With the features of the first that has names, in its order."""
+    names = next(filter(None, (each.feature_names for each in members)), None)
+    members = [each.with_features(names) if names and each.answers_to(names) else each for each in members]
+    if len(widths := {member.n_features for member in members}) > 1:
+        raise ValueError(f"The items of the list must have the same features, but they have {sorted(widths)} of them.")
+    return members
+
+
 class Concatenated(Rows):
     """Rows with one axis each and the same features. Results are lazy, and joined likewise."""
 
-    in_memory = False
-
     def __init__(self, members: Sequence[Rows]) -> None:
-        first = members[0]
-        names = first.feature_names
-        self.members = [each.with_features(names) if names and each.feature_names else each for each in members]
-        if len(widths := {member.n_features for member in self.members}) > 1:
-            raise ValueError(f"The sequences must have the same features, but they have {sorted(widths)} of them.")
+        super().__init__(reading=members[0].reading)
+        self.members, self.in_memory = alike(members), False
+        first, names = self.members[0], next(filter(None, (each.feature_names for each in self.members)), None)
+        self.keeps_order = all(member.keeps_order for member in members)
         self.n_features, self.feature_names = first.n_features, names
         self.dtype = np.result_type(*(member.dtype for member in members))
         self.paths = tuple(path for member in members for path in member.paths)
@@ -42,7 +48,7 @@ class Concatenated(Rows):
         return self
 
     def with_features(self, names: Sequence[str]) -> Rows:
-        return Concatenated([each.with_features(names) if each.feature_names else each for each in self.members])
+        return Concatenated([each.with_features(names) if each.answers_to(names) else each for each in self.members])
 
     def map(self, function: RowFunction, outputs: Mapping[str, Output]) -> dict[str, RowResult]:
         return lazy_results(self.parts, self.graph, (lengths_of(self.parts),), function, outputs)

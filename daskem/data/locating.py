@@ -1,28 +1,34 @@
 """From whatever the user gave to the reader for it."""
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from daskem.data.arrays.files import open_h5py_object, open_hdf5, open_npy
-from daskem.data.arrays.labelled import open_data_array, open_dataset
-from daskem.data.arrays.sources import Group, MemorySource, Source, Variable, is_instance
+from daskem.data.arrays.conventions import Gaps
+from daskem.data.arrays.files import open_npy
+from daskem.data.arrays.labelled import NETCDF_SUFFIXES, open_data_array, open_dataset, read_netcdf
+from daskem.data.arrays.sources import Group, MemorySource, Source, Variable
+from daskem.data.assembly import MASK
 from daskem.data.extras import require
-from daskem.data.rows import Data, StorageOptions
+from daskem.data.labels import is_instance
+from daskem.data.rows import SPARSE, Data, StorageOptions
+from daskem.records import Array, Tree
+
+if TYPE_CHECKING:
+    import dask.array
 
 _HDF5_SUFFIXES = (".h5", ".hdf5", ".hdf", ".he5", ".h5ad")
 
 
 @dataclass(frozen=True)
 class Locator:
-    nodata: float | None = None
-    fill_absent: bool = False
+    gaps: Gaps = Gaps()
     storage_options: StorageOptions = None
 
-    def locate(self, source: Any) -> Variable | Group:
+    def locate(self, source: Tree) -> Variable | Group:
         if isinstance(source, np.ndarray):
             return Variable(MemorySource(source))
         if isinstance(source, str | os.PathLike):
@@ -32,29 +38,34 @@ class Locator:
         if is_instance(source, "dask.dataframe", "Series"):
             return Variable(self._dask_source(source.to_dask_array()))
         if is_instance(source, "xarray", "DataArray"):
-            return open_data_array(source, self._dask_source)
+            return open_data_array(source, self.gaps)
         if is_instance(source, "xarray", "Dataset"):
-            return self._locate_dataset(source)
+            return open_dataset(source, "The dataset", open_data_array)
         if is_instance(source, "h5py", "Dataset", "Group"):
-            return open_h5py_object(source)
-        if (
-            is_instance(source, "zarr", "Array", "Group")
-            or is_instance(source, "zarr.abc.store", "Store")
-            or is_instance(source, "zarr.storage", "StorePath")
-        ):
+            from daskem.data.arrays.hdf5 import open_h5py_object
+
+            return open_h5py_object(source, self.gaps)
+        if is_zarr(source):
             return self._locate_zarr(source)
-        if hasattr(source, "nnz"):
-            raise ValueError("Sparse data is not supported. Make it dense, for instance with X.toarray().")
-        try:
-            return Variable(MemorySource(np.asarray(source)))
-        except ValueError as error:
-            raise ValueError(f"The data is not a rectangular array: {error}") from error
+        return Variable(MemorySource(_as_array(source)))
 
     def variable(self, source: Data) -> Variable:
         found = self.locate(source)
         if isinstance(found, Group):
             raise ValueError(f"{found.title} is a group, but one array is needed. It has: {found.listing()}.")
         return found
+
+    def beside(self, group: Group | None, name: str, column: Data) -> Variable:
+        """A side column, which may be named as a variable of the group that holds the features."""
+        own = replace(self, gaps=replace(self.gaps, is_mask=name == MASK))
+        if group and isinstance(column, str) and "://" not in column:
+            if found := group.get(column, own.gaps):
+                return found
+            if not Path(Path(column).expanduser().parts[0]).exists():
+                raise ValueError(
+                    f"{column!r} is neither a path nor an array of the data, which has: {group.listing()}."
+                )
+        return own.variable(column)
 
     def _locate_path(self, location: str) -> Variable | Group:
         if "://" in location:
@@ -66,7 +77,13 @@ class Locator:
         path = next(each for each in (whole, *whole.parents) if each.exists())
         inner, suffix = "/".join(whole.relative_to(path).parts), path.suffix.lower()
         if path.is_file() and suffix in _HDF5_SUFFIXES:
-            return open_hdf5(path, inner)
+            require("h5py", "hdf5")
+            from daskem.data.arrays.hdf5 import open_hdf5
+
+            return open_hdf5(path, inner, self.gaps)
+        if path.is_file() and suffix in NETCDF_SUFFIXES:
+            dataset = open_dataset(read_netcdf(path), f"The netCDF file {path}", open_data_array)
+            return dataset.variable(inner, self.gaps) if inner else dataset
         if path.is_file() and suffix == ".zip":
             return self._locate_zarr(path, inner)
         if inner:
@@ -75,25 +92,39 @@ class Locator:
             return self._locate_zarr(path)
         if suffix == ".npy":
             return open_npy(path)
-        if suffix in (".nc", ".nc4"):
-            return self._locate_dataset(
-                require("xarray", "xarray").open_dataset(path, decode_coords="all", decode_timedelta=False)
-            )
         raise ValueError(
             f"The format of {path} is not known from its suffix. Give a zarr store, or a .zip, .npy, .h5, "
             ".nc, .parquet, .csv or .tsv file."
         )
 
-    def _dask_source(self, array: Any) -> Source:
+    def _dask_source(self, array: "dask.array.Array") -> Source:
         from daskem.data.arrays.dask_source import open_dask_array
 
-        return open_dask_array(array, self.nodata, self.fill_absent)
+        return open_dask_array(array, self.gaps)
 
-    def _locate_dataset(self, dataset: Any) -> Group:
-        return open_dataset(dataset, "The dataset", lambda array: open_data_array(array, self._dask_source))
-
-    def _locate_zarr(self, source: Any, inner: str = "") -> Variable | Group:
+    def _locate_zarr(self, source: Data, inner: str = "") -> Variable | Group:
         from daskem.data.zarr.source import open_zarr
 
         options = self.storage_options if isinstance(source, str) else None
-        return open_zarr(source, inner, self.nodata, self.fill_absent, options)
+        return open_zarr(source, inner, self.gaps, options)
+
+
+def is_zarr(source: Data) -> bool:
+    return (
+        is_instance(source, "zarr", "Array", "Group")
+        or is_instance(source, "zarr.abc.store", "Store")
+        or is_instance(source, "zarr.storage", "StorePath")
+    )
+
+
+def _as_array(source: Data) -> Array:
+    if hasattr(type(source), "nnz"):
+        raise ValueError(SPARSE)
+    if hasattr(type(source), "obsm"):  # whose rows are objects of its own kind, which NumPy would descend for ever
+        raise ValueError("An AnnData object holds many arrays. Give one, such as adata.X or adata.obsm['X_pca'].")
+    if is_instance(source, "polars", "LazyFrame"):
+        raise ValueError("A LazyFrame cannot be read. Give the path of its files, or collect() it first.")
+    try:
+        return np.asarray(source)
+    except ValueError as error:
+        raise ValueError(f"The data is not a rectangular array: {error}") from error

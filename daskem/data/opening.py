@@ -4,140 +4,238 @@ import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
+from math import prod
 from numbers import Real
-from pathlib import Path
-from typing import Any, Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 
 from daskem.data import tables
-from daskem.data.arrays.arrangement import FeatureDims, arrange_array, arrange_variables
+from daskem.data.arrays.arrangement import BAND, Arrangement, FeatureDims, arrange_array, arrange_variables, dims_of
+from daskem.data.arrays.conventions import Gaps
 from daskem.data.arrays.rows import ArrayRows
 from daskem.data.arrays.sources import COPY_ATTRIBUTE, Group, MemorySource, Variable
-from daskem.data.assembly import MASK, WEIGHTS
+from daskem.data.assembly import COUNTS, MASK, RESERVED, WEIGHTS
+from daskem.data.labels import find_names
 from daskem.data.locating import Locator
-from daskem.data.rows import Data, Rows, StorageOptions
+from daskem.data.rows import Data, Reading, Rows, StorageOptions
+from daskem.data.stacking import has_labelled_items, stacked
+from daskem.data.tables.rows import TableRows
+from daskem.data.tables.table import Table, TextOptions
 
 
 def open(
     source: Data,
     *,
-    variables: str | Sequence[str] | None = None,
+    variables: str | Sequence[str | int] | None = None,
     feature_dims: FeatureDims = None,
     nodata: float | None = None,
     mask: Data = None,
     weights: Data = None,
+    counts: Data = None,
     side: Mapping[str, Data] | None = None,
+    like: object = None,
     absent_chunks: Literal["error", "fill"] | None = None,
     storage_options: StorageOptions = None,
     delimiter: str | None = None,
     decimal: str | None = None,
     header: bool | None = None,
+    skip_lines: int | Sequence[int] | None = None,
 ) -> Rows:
     """Say how to read data. The result goes wherever data goes.
 
     Parameters
     ----------
-    source : path, URL, array, dataframe, xarray object, or zarr array, group or store
+    source : path, URL, array, dataframe, Arrow table, xarray object, or zarr array, group or store
         The data. It is never changed.
     variables : str or sequence of str, optional
         The columns of a table, the variables of a dataset or the arrays of a group to use as features.
     feature_dims : str, int or sequence of them, optional
-        The axes that hold features. By default the last axis of an array, and none of a dataset.
+        The axes that hold features. By default "band", or else the last axis of an array and none of a dataset.
     nodata : float, optional
         The value that marks a missing cell, as NaN does.
-    mask, weights : array, path or name of a variable, optional
-        One value a row, or an array that broadcasts to the rows. The mask is true for the rows to use.
+    mask, weights, counts : array, path or name of a variable, optional
+        One value a row, or an array that broadcasts to the rows. The mask is true for the rows to use. Weights
+        are relative, in any unit. Counts say how often each row occurred.
     side : dict, optional
         More such arrays by name, of any type, which your own model finds in `block.side`.
+    like : fitted estimator, optional
+        Read the data as this model's was read, and pick its features. Its own methods do so anyway.
     absent_chunks : {"error", "fill"}, default "error"
-        What to do about absent zarr chunks whose fill value is neither NaN nor `nodata`.
+        What to do about absent chunks whose fill value does not mark missing cells.
     storage_options : dict, optional
         Passed to fsspec for a URL.
     delimiter, decimal, header : optional
         The dialect of a text table, where it is not to be detected.
+    skip_lines : int or sequence of int, optional
+        The numbers of lines above a text table's data to leave out, such as one of units. The first line is 1.
     """
-    table_options: dict[str, Any] = {"delimiter": delimiter, "decimal": decimal, "header": header}
-    array_options = {"feature_dims": feature_dims, "absent_chunks": absent_chunks}
+    if reserved := [name for name in side or () if name in RESERVED]:
+        raise ValueError(f"A side column cannot be named {reserved[0]!r}. Use that option, or another name.")
+    given = {MASK: mask, WEIGHTS: weights, COUNTS: counts, **(side or {})}
+    columns = tuple((name, column) for name, column in given.items() if column is not None)
+    text = TextOptions(delimiter, decimal, header, skip_lines)
     if isinstance(source, Rows):
-        fixed = {"variables": variables, "nodata": nodata, "mask": mask, "storage_options": storage_options}
-        _refuse({**fixed, **array_options, **table_options}, "data that is already open")
-        return _with_side(source.attach(WEIGHTS, weights), side)
-    if not (isinstance(source, str) and "://" in source):
-        _refuse({"storage_options": storage_options or None}, "anything but a URL")
-    if isinstance(source, list | tuple) and source and isinstance(source[0], str | os.PathLike):
-        raise ValueError(
-            "The data is a list of names or paths. Give one path, or for several tables a folder or a glob "
-            "such as 'part-*.csv'. Only an HMM takes a list, of sequences."
-        )
-    if nodata is not None and not isinstance(nodata, Real):
-        raise ValueError(f"nodata must be one number, not {nodata!r}.")
-    names = [variables] if isinstance(variables, str) else None if variables is None else list(variables)
-
-    if not isinstance(source, np.ndarray) and tables.is_table(source, storage_options):
-        _refuse(array_options, "a table")
-        dialect = {name: value for name, value in table_options.items() if value is not None}
-        table = tables.open_table(
-            source,
-            variables=names,
-            nodata=nodata,
-            mask=mask,
-            weights=weights,
-            storage_options=storage_options,
-            **dialect,
-        )
-        return _with_side(table, side)
-
-    _refuse(table_options, "arrays")
-    if absent_chunks not in (None, "error", "fill"):
-        raise ValueError(f'absent_chunks must be "error" or "fill", not {absent_chunks!r}.')
-    # A Python number takes on the array's type when compared, so that -9999.9 matches a float32 too.
-    nodata = None if nodata is None else np.asarray(nodata).item()
-    locator = Locator(nodata, absent_chunks == "fill", storage_options)
-    found = locator.locate(source)
-    group = found if isinstance(found, Group) else None
-    own_weights = None
-    if isinstance(found, Variable):
-        _refuse({"variables": names}, "a single array")
-        arranged = arrange_array(_numeric(found), feature_dims)
-    elif names is None and (copy := found.attrs.get(COPY_ATTRIBUTE)):
-        arranged = arrange_array(found.variable("values"), feature_dims)
-        own_weights = "weights" if copy["has_weights"] else None
+        fixed = {"variables": variables, "feature_dims": feature_dims, "nodata": nodata, "mask": mask}
+        fixed |= {"absent_chunks": absent_chunks, "storage_options": storage_options, **text._asdict()}
+        _refuse(fixed, "data that is already open")
+        rows = with_columns(source, *columns)
     else:
-        chosen = _choose(
-            found, names, [name for name in (mask, weights, *(side or {}).values()) if isinstance(name, str)]
-        )
-        if len(chosen) == 1 and not found.is_dataset:
-            arranged = arrange_array(chosen.popitem()[1], feature_dims)
-        else:
-            arranged = arrange_variables(chosen, feature_dims)
-    axes, fields, feature_names = arranged
-    rows = ArrayRows(axes, tuple(fields), feature_names, partial(_open_beside, locator, group), nodata)
-    return _with_side(rows.attach(MASK, mask).attach(WEIGHTS, own_weights).attach(WEIGHTS, weights), side)
+        if nodata is not None and not isinstance(nodata, Real):
+            raise ValueError(f"nodata must be one number, not {nodata!r}.")
+        if absent_chunks not in (None, "error", "fill"):
+            raise ValueError(f'absent_chunks must be "error" or "fill", not {absent_chunks!r}.')
+        names = None if variables is None else tuple(map(str, [variables] if isinstance(variables, str) else variables))
+        # A Python number takes on the values' type when compared, so that -9999.9 matches a float32 too.
+        nodata = None if nodata is None else np.asarray(nodata).item()
+        opening = Opening(source, names, feature_dims, nodata, columns, absent_chunks, storage_options, text)
+        rows = opening.rows(getattr(like, "reading_", None))
+    return rows if like is None else read_like(rows, getattr(like, "reading_", None), _names_of(like))
 
 
-def _with_side(rows: Rows, side: Mapping[str, Data] | None) -> Rows:
-    for name, column in (side or {}).items():
-        if name in (MASK, WEIGHTS):
-            raise ValueError(f"A side column cannot be named {name!r}. Use {name}=, or another name.")
-        rows = rows.attach(name, column)
+def with_columns(rows: Rows, *columns: tuple[str, Data]) -> Rows:
+    """With more side columns, which stay when the data is opened anew."""
+    for name, column in columns:
+        if column is not None:
+            rows = rows.attach(name, column)
+            rows.opening = rows.opening and rows.opening._replace(columns=(*rows.opening.columns, (name, column)))
     return rows
+
+
+def read_like(rows: Rows, reading: Reading | None, names: Sequence[str] | None) -> Rows:
+    """The rows as earlier data was read, except where the user gave options, and with the features of these names."""
+    if reading and rows.opening and rows.reading and rows.opening.like is not reading:  # noqa: SIM102
+        if reading.as_dict() != rows.reading.as_dict():
+            rows = rows.opening.rows(reading)
+    return rows.with_features(names) if names is not None and rows.answers_to(names) else rows
+
+
+def _names_of(model: object) -> tuple[str, ...] | None:
+    names = getattr(model, "feature_names_in_", None)
+    return None if names is None else tuple(names)
+
+
+class Opening(NamedTuple):
+    """The arguments of `open`."""
+
+    source: Data
+    variables: tuple[str, ...] | None = None
+    feature_dims: FeatureDims = None
+    nodata: float | None = None
+    columns: tuple[tuple[str, Data], ...] = ()
+    absent_chunks: str | None = None
+    storage_options: StorageOptions = None
+    text: TextOptions = TextOptions()
+    like: Reading | None = None
+
+    def rows(self, like: Reading | None) -> Rows:
+        source = self.source
+        if not (isinstance(source, str) and "://" in source):
+            _refuse({"storage_options": self.storage_options or None}, "anything but a URL")
+        if isinstance(source, list | tuple) and source and isinstance(source[0], str | os.PathLike):
+            raise ValueError(
+                "The data is a list of names or paths. Give one path, or for several tables a folder or a glob "
+                "such as 'part-*.csv'. Only an HMM takes a list, of sequences."
+            )
+        nodata = like.nodata if like and self.nodata is None else self.nodata
+        if (
+            isinstance(source, np.ndarray)
+            or (table := tables.open_table(source, self.storage_options, self.text)) is None
+        ):
+            rows = self._array_rows(nodata, like)
+        else:
+            rows, source = self._table_rows(table, nodata, like), source if table.held is None else table.held
+        for name, column in self.columns:
+            rows = rows.attach(name, column)
+        if isinstance(rows, TableRows):
+            rows.reading = rows.own_reading()
+        rows.opening = self._replace(source=source, like=like)
+        return rows
+
+    def _table_rows(self, table: Table, nodata: float | None, like: Reading | None) -> Rows:
+        _refuse({"feature_dims": self.feature_dims, "absent_chunks": self.absent_chunks}, "a table")
+        rows = TableRows(table, nodata)
+        if self.variables is not None:
+            return rows.with_features(self.variables)
+        if like and like.variables and find_names(like.variables, list(table.columns)) is not None:  # noqa: SIM102
+            if not like.are_all or rows.n_features == len(like.variables):
+                return rows.with_features(like.variables)
+        return rows
+
+    def _array_rows(self, nodata: float | None, like: Reading | None) -> Rows:
+        if any(option is not None for option in self.text):
+            _refuse(self.text._asdict(), "arrays")
+        locator = Locator(Gaps(nodata, self.absent_chunks == "fill"), self.storage_options)
+        if has_labelled_items(self.source):
+            found: Variable | Group = stacked(self.source, lambda item: Opening(item).rows(like))  # type: ignore[arg-type]
+            like = None
+        else:
+            found = locator.locate(self.source)
+        variables, single, own_columns = None, None, list[str]()
+        if isinstance(found, Variable):
+            _refuse({"variables": self.variables}, "a single array")
+            single = _numeric(found)
+        elif self.variables is None and (copy := found.attrs.get(COPY_ATTRIBUTE)):
+            single, like = found.variable("values", locator.gaps), None
+            own_columns = copy.get("columns", [WEIGHTS] * copy.get("has_weights", False))
+        else:
+            chosen = self._choose(found, locator.gaps, like)
+            variables = tuple(chosen)
+            single = chosen[variables[0]] if len(chosen) == 1 and not found.is_dataset else None
+        arranged = self._arranged(single, like) if single else self._arranged_side_by_side(chosen, like)
+        beside = partial(locator.beside, found if isinstance(found, Group) else None)
+        rows: Rows = ArrayRows(
+            axes=arranged.axes,
+            fields=arranged.fields,
+            feature_names=arranged.feature_names,
+            open_variable=beside,
+            nodata=nodata,
+        )
+        dims = dims_of(single) if single else ()
+        axes = tuple(dims.index(dim) for dim in arranged.feature_dims if single)
+        rows.reading = Reading(rows.n_features, nodata, variables, False, arranged.feature_dims, axes, len(dims))
+        for name in own_columns:
+            rows = rows.attach(name, name)
+        return rows
+
+    def _choose(self, group: Group, gaps: Gaps, like: Reading | None) -> dict[str, Variable]:
+        names = self.variables
+        if names is None and like and like.variables:
+            remembered = {name: group.get(name, gaps) for name in like.variables}
+            if all(remembered.values()):
+                return {name: _numeric(each) for name, each in remembered.items() if each}
+        if names is None and group.is_dataset:
+            other_uses = [column for _, column in self.columns if isinstance(column, str)]
+            names = tuple(name for name in group.list_names() if name not in other_uses)
+        if not names:
+            raise ValueError(
+                f"{group.title} is a group, not an array. Choose with variables= among: {group.listing()}."
+            )
+        if len(set(names)) < len(names):
+            raise ValueError(f"variables has a name twice: {list(names)}. Give each once.")
+        return {name: _numeric(group.variable(name, gaps)) for name in names}
+
+    def _arranged(self, variable: Variable, like: Reading | None) -> Arrangement:
+        """Remembered axes apply by name, or else by position to an array that has room for the features there."""
+        dims, shape = variable.dims or (), variable.source.shape
+        if self.feature_dims is not None or like is None:
+            return arrange_array(variable, self.feature_dims)
+        if like.feature_dims and set(like.feature_dims) <= set(dims):
+            return arrange_array(variable, like.feature_dims)
+        fits = len(shape) == like.n_axes and prod(shape[axis] for axis in like.feature_axes) == like.n_features
+        is_labelled_otherwise = BAND in dims and bool(like.feature_dims)
+        return arrange_array(variable, like.feature_axes if fits and not is_labelled_otherwise else None)
+
+    def _arranged_side_by_side(self, variables: Mapping[str, Variable], like: Reading | None) -> Arrangement:
+        dims = {dim for each in variables.values() for dim in dims_of(each)}
+        is_remembered = self.feature_dims is None and like and set(like.feature_dims) <= dims
+        return arrange_variables(variables, like.feature_dims if like and is_remembered else self.feature_dims)
 
 
 def _refuse(options: Mapping[str, object], what: str) -> None:
     for name, value in options.items():
         if value is not None:
             raise ValueError(f"{name}= does not apply to {what}. Leave it out.")
-
-
-def _choose(group: Group, names: Sequence[str] | None, other_uses: Sequence[str]) -> dict[str, Variable]:
-    if names is None and group.is_dataset:
-        names = [name for name in group.list_names() if name not in other_uses]
-    if not names:
-        raise ValueError(f"{group.title} is a group, not an array. Choose with variables= among: {group.listing()}.")
-    if len(set(names)) < len(names):
-        raise ValueError(f"variables has a name twice: {names}. Give each once.")
-    return {name: _numeric(group.variable(name)) for name in names}
 
 
 def _numeric(variable: Variable) -> Variable:
@@ -149,13 +247,3 @@ def _numeric(variable: Variable) -> Variable:
         return replace(variable, source=MemorySource(source.array.astype(np.float64)))
     except ValueError as error:
         raise ValueError(f"The data is not numeric ({error}). Encode or drop what is not.") from error
-
-
-def _open_beside(locator: Locator, group: Group | None, source: Data) -> Variable:
-    """A side column."""
-    if group and isinstance(source, str) and "://" not in source:
-        if found_by_name := group.get(source):
-            return found_by_name
-        if not Path(source).exists():
-            raise ValueError(f"{source!r} is neither a path nor an array of the data, which has: {group.listing()}.")
-    return locator.variable(source)

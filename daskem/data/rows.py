@@ -3,14 +3,16 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
-from types import MappingProxyType
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from daskem.blocks import Block
-from daskem.records import Array
+from daskem.records import Array, Record
+
+if TYPE_CHECKING:
+    from daskem.data.opening import Opening
 
 Data: TypeAlias = object
 """Anything that `daskem.open` takes."""
@@ -19,6 +21,10 @@ StorageOptions: TypeAlias = Mapping[str, object] | None
 Box: TypeAlias = tuple[slice, ...]
 RowResult: TypeAlias = Any
 """A NumPy, Dask or xarray array, after the input's kind."""
+
+
+ZARR_MARKERS = "zarr.json", ".zarray", ".zgroup"
+SPARSE = "Sparse data is not supported. Make it dense, for instance with X.toarray(), or block by block in Dask."
 
 
 @dataclass(frozen=True)
@@ -43,29 +49,54 @@ class Output:
     """The coordinates of the new axis."""
 
 
-RowFunction = Callable[[Block, int, Box | None], Mapping[str, Array]]
-"""Takes a block with its part's number and region, and gives an array with a leading row axis for each output."""
+Result = TypeVar("Result")
+RowWork = Callable[[Block, int, Box | None], Result]
+"""Takes a block with its part's number and region."""
+RowFunction = RowWork[Mapping[str, Array]]
+"""Gives an array with a leading row axis for each output."""
 
 
+class Reading(Record):
+    """How data was read. A model keeps it, and reads other data alike."""
+
+    n_features: int
+    nodata: float | None = None
+    variables: tuple[str, ...] | None = None
+    are_all: bool = False
+    """Whether the variables are merely all columns of a table without names."""
+    feature_dims: tuple[Hashable, ...] = ()
+    """By name where they have names."""
+    feature_axes: tuple[int, ...] = ()
+    n_axes: int = 0
+    """Both only for a single array."""
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
 class Rows(ABC):
     """Data to fit or to score, as `daskem.open` returns it."""
 
-    n_features: int
-    feature_names: tuple[str, ...] | None
-    shape: tuple[int, ...] | None
+    reading: Reading | None = None
+    opening: "Opening | None" = None
+    """What it was opened from, and how."""
+
+    n_features: int = field(init=False)
+    feature_names: tuple[str, ...] | None = field(init=False)
+    shape: tuple[int, ...] | None = field(init=False)
     """The axes that number the rows, or None where only reading would tell."""
-    in_memory: bool
+    in_memory: bool = field(init=False)
     """Whether the values are arrays of this process. Then results are computed at once, on threads."""
-    paths: tuple[str, ...] = ()
-    """Absolute paths or URLs of what is read, so that no output replaces them."""
-    dtype: np.dtype = np.dtype(np.float64)
+    paths: tuple[str, ...] = field(init=False, default=())
+    """The absolute paths, globs or URLs of what is read, so that no output touches them."""
+    dtype: np.dtype = field(init=False)
     """The type of the values where no cell is missing."""
-    masks: tuple[str, ...] = ()
+    masks: tuple[str, ...] = field(init=False, default=())
     """What leaves out cells or rows besides NaN, in words."""
-    dims: tuple[Hashable, ...] | None = None
+    dims: tuple[Hashable, ...] | None = field(init=False, default=None)
     """The names of the axes in `shape`, where they have names."""
-    attrs: Mapping[Hashable, object] = MappingProxyType({})
+    attrs: Mapping[Hashable, object] = field(init=False, default_factory=dict)
     """The attributes that place the rows on the Earth, which written results keep."""
+    keeps_order: bool = field(init=False, default=True)
+    """Whether a part's rows come in the same order at every read."""
 
     @property
     @abstractmethod
@@ -87,7 +118,11 @@ class Rows(ABC):
 
     @abstractmethod
     def with_features(self, names: Sequence[str]) -> "Rows":
-        """The features of these names, in this order. Only for data that has `feature_names`."""
+        """The features of these names, in this order. Only for data that `answers_to` them."""
+
+    def answers_to(self, names: Sequence[str]) -> bool:
+        """Whether the features are to be picked by these names, and not taken by position."""
+        return self.feature_names is not None
 
     @abstractmethod
     def map(self, function: RowFunction, outputs: Mapping[str, Output]) -> dict[str, RowResult]:
@@ -97,5 +132,5 @@ class Rows(ABC):
 def other_features(rows: Rows, difference: str) -> ValueError:
     """The error for data whose features are not the model's."""
     if rows.shape is not None and len(rows.shape) > 1:
-        difference += " If the fit had `feature_dims` (--feature-dims), give the same here."
+        difference += " If they lie along another axis, name it with `feature_dims` (--feature-dims)."
     return ValueError(difference)

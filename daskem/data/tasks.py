@@ -9,21 +9,24 @@ from uuid import uuid4
 from dask.task_spec import DataNode, Task, TaskRef
 
 from daskem.blocks import Block
-from daskem.data.rows import Box, Graph, Part
+from daskem.data.rows import Box, Graph, Part, RowWork
 from daskem.runtime.blas import one_blas_thread
 from daskem.runtime.retries import retried
 from daskem.runtime.schedulers import Compute, scheduler
 
 Result = TypeVar("Result")
-Work = Callable[[Block, int, Box | None], Result]
-"""Takes a block, with its part's number and region."""
 
 
 class Tasks(Generic[Result]):
     """A graph in which each task reads a part and works on it, so that no row travels."""
 
     def __init__(
-        self, name: str, parts: Sequence[Part], inputs: Graph, work: Work[Result], numbers: Sequence[int] | None = None
+        self,
+        name: str,
+        parts: Sequence[Part],
+        inputs: Graph,
+        work: RowWork[Result],
+        numbers: Sequence[int] | None = None,
     ) -> None:
         # Dask's tokens can collide for different parameters or a rewritten store, so keys are always fresh.
         self.token = uuid4().hex
@@ -59,7 +62,7 @@ def _answer(question: Callable[[Block], Result], block: Block, number: int, regi
     return [question(block)]
 
 
-def _work(part: Part, number: int, work: Work[Result], *inputs: object) -> Result:
+def _work(part: Part, number: int, work: RowWork[Result], *inputs: object) -> Result:
     with one_blas_thread():  # a worker may have been started without a limit
         return work(retried(part.read, *inputs), number, part.region)
 

@@ -20,3 +20,7 @@ def checked_weights(array: ArrayLike) -> NDArray[np.float64]:
             "Give a weight of 0 to a row that should not count."
         )
     return weights
+
+
+def are_whole(weights: NDArray[np.float64]) -> bool:
+    return bool((weights == np.floor(weights)).all())

@@ -3,6 +3,7 @@
 import logging
 import reprlib
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -17,6 +18,7 @@ from daskem.records import Record, Tree
 logger = logging.getLogger("daskem")
 
 _CONTENT = "the data's content"
+_NAMES = "the feature names"
 _START = "the start"
 _WAY_OUT = "Delete it or give another path to start afresh."
 
@@ -25,6 +27,8 @@ class Checkpoint:
     def __init__(self, path: PathLike, settings: Mapping[str, Tree]) -> None:
         """`settings` are all that decides the fit's course, besides the data."""
         self.path, self.identity = path, dict(settings)
+        self._unconfirmed: int | None = None
+        """The stored digest of all rows, until the data has been seen to have it."""
 
     def resume(self, data: Dataset, seed: int) -> tuple[int, list[Run]]:
         """The stored seed and runs, or else this seed and no runs."""
@@ -32,18 +36,22 @@ class Checkpoint:
         self.path = check_destination(rows, self.path, overwrite=True)
         self.identity |= {
             "the data's shape": (rows.shape, rows.n_features),
-            "the feature names": rows.feature_names,
+            _NAMES: rows.feature_names,
             "the data's chunks": None if rows.in_memory else len(rows.parts),
             "the sequence lengths": data.screen.sequence_starts,
             _CONTENT: data.probe(),
         }
         remove_drafts(self.path)
         if not self.path.exists():
-            self.save(data, seed, [])  # an unusable path should fail now, and not after the first pass
+            self._write(data, seed, [], None)  # an unusable path should fail now, and not after the first pass
             return seed, []
         state = self._read(self.path)
+        if "digest" not in state:  # of version 0.1.0, which named features only by text and had no relative weights
+            state["identity"][_NAMES] = state["identity"][_NAMES] or rows.feature_names
         if difference := next(_differences(state["identity"], self.identity, ""), None):
-            raise ValueError(f"The checkpoint {self.path} is of another fit: it differs in {difference}. {_WAY_OUT}")
+            raise self._of_another_fit(difference)
+        self._unconfirmed = state.get("digest")
+        data.screen = replace(data.screen, weights_are_counts=state.get("weights_are_counts", bool(state["runs"])))
         data.restore(state["sample"], state["position"])
         logger.warning("daskem is resuming from %s", self.path)
         return state["seed"], state["runs"]
@@ -58,8 +66,29 @@ class Checkpoint:
             raise ValueError(f"The checkpoint {path} is damaged: it lacks {sorted(lacking)}. {_WAY_OUT}")
         return state
 
+    def _of_another_fit(self, difference: str) -> ValueError:
+        return ValueError(f"The checkpoint {self.path} is of another fit: it differs in {difference}. {_WAY_OUT}")
+
+    def confirm(self, data: Dataset) -> None:
+        """That the rows are those of the stored fit. After a pass it is free, and before one it costs a read."""
+        if self._unconfirmed is not None and self._unconfirmed != data.digest():
+            raise self._of_another_fit(_CONTENT)
+        self._unconfirmed = None
+
     def save(self, data: Dataset, seed: int, runs: list[Run]) -> None:
-        state = {"identity": self.identity, "seed": seed, "sample": data.drawn, "position": data.position, "runs": runs}
+        self.confirm(data)
+        self._write(data, seed, runs, data.digest())
+
+    def _write(self, data: Dataset, seed: int, runs: list[Run], digest: int | None) -> None:
+        state = {
+            "identity": self.identity,
+            "seed": seed,
+            "sample": data.drawn,
+            "position": data.position,
+            "runs": runs,
+            "digest": digest,
+            "weights_are_counts": data.screen.weights_are_counts,
+        }
         archive.write(self.path, "checkpoint", state)
 
 

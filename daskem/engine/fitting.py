@@ -12,7 +12,7 @@ from daskem.engine.checkpoint import Checkpoint
 from daskem.engine.limits import refuse_if_too_large
 from daskem.engine.loop import CONVERGED, Rule, Run, Stopping, iterate
 from daskem.engine.passes.dataset import Dataset, sample_capacity, survey_of
-from daskem.engine.passes.evaluation import Request
+from daskem.engine.passes.evaluation import Evaluation, Request
 from daskem.engine.passes.sampling import Sample
 from daskem.engine.rules.accelerated import Accelerated
 from daskem.engine.rules.corrected import Corrected
@@ -60,7 +60,7 @@ class Fit:
 
     model: Any
     params: Tree
-    statistics: Tree
+    evaluation: Evaluation
     objective: float
     log_likelihood: float
     """The weighted total over all rows."""
@@ -77,7 +77,7 @@ class Fit:
         return Fit(
             model=model,
             params=best.params,
-            statistics=evaluation.statistics,
+            evaluation=evaluation,
             objective=best.objective,
             log_likelihood=evaluation.log_likelihood,
             history=np.array(run.history),
@@ -106,8 +106,11 @@ class Fitting:
         self.owners = [number for number, problem in enumerate(problems) for _ in range(_n_runs(problem))]
         refuse_if_too_large([footprints[owner] for owner in self.owners], n_features)
         self.problems, self.data, self.checkpoint = problems, data, checkpoint
+        data.reader.is_watching = checkpoint is not None or not data.reads_once
         seed, runs = checkpoint.resume(data, seed) if checkpoint else (seed, [])
         data.begin(seed, max(sample_capacity(footprint, n_features) for footprint in footprints))
+        if checkpoint and data.reads_once:  # no later pass will see the rows again
+            checkpoint.confirm(data)
         self._survey: Survey | None = None
         self._starters: dict[int, Starter] = {}
         self.models = [problem.model.prepared(self.survey) for problem in problems]
@@ -132,7 +135,7 @@ class Fitting:
         return self._survey
 
     def _statistics(self, model: Model, params: Tree) -> Tree:
-        return self.data.evaluate([Request(model, params)])[0].statistics
+        return self.data.evaluate([Request(model, params)])[0].counted().statistics
 
     def _starter(self, owner: int) -> Starter:
         if owner not in self._starters:
@@ -190,6 +193,8 @@ class Fitting:
             ):
                 for owner in range(len(self.problems)):
                     self.stop(owner, "callback")
+        if self.checkpoint:
+            self.checkpoint.confirm(self.data)
         return [self.outcome(owner) for owner in range(len(self.problems))]
 
     def outcome(self, owner: int) -> Fit:

@@ -76,6 +76,7 @@ class Rule(ABC):
     def step(self, run: Run, evaluation: Evaluation) -> Run:
         if evaluation.statistics is None:
             raise ValueError(no_rows_message(evaluation.n_masked))
+        evaluation = evaluation.counted()
         objective = (evaluation.log_likelihood + self.model.log_prior(run.candidate)) / evaluation.weight
         if run.best is None and not math.isfinite(objective):
             raise ValueError(

@@ -19,6 +19,9 @@ from typing_extensions import TypeVar
 
 from daskem import archive, data
 from daskem.data import Rows
+from daskem.data.assembly import SAMPLE_WEIGHT
+from daskem.data.labels import in_feature_order
+from daskem.data.opening import with_columns
 from daskem.data.rows import Data, other_features
 from daskem.drafts import PathLike
 from daskem.engine.checkpoint import Checkpoint
@@ -148,6 +151,19 @@ class Estimator(BaseEstimator, ABC, Generic[ModelKind]):  # type: ignore[misc]
     def _screen(self, rows: Rows) -> Screen:
         return Screen(self._model(rows.n_features).missing, rows.feature_names)
 
+    def _aligned(self, names: Sequence[str] | None) -> Self:
+        """A copy in which what was given with labels is in the order of these features."""
+        twin = object.__new__(type(self))
+        twin.__dict__ = dict(vars(self))
+        for name, n_axes in self._by_feature().items():
+            if name in vars(self):
+                setattr(twin, name, in_feature_order(getattr(self, name), name, names, n_axes))
+        return twin
+
+    def _by_feature(self) -> dict[str, int]:
+        """The settings and attributes whose last axes run over the features, and how many of them do."""
+        return {}
+
     def _seed(self) -> int:
         return int(generator(self.random_state).integers(2**63))
 
@@ -175,12 +191,13 @@ class Estimator(BaseEstimator, ABC, Generic[ModelKind]):  # type: ignore[misc]
         return self.callback and self.callback(progress)
 
     def _fit_on(self, dataset: Dataset, quietly: bool = False) -> Fit:
-        (fit,) = Fitting([self._problem(dataset)], dataset, self._seed(), self._checkpoint()).run(self._report)
+        aligned = self._aligned(dataset.rows.feature_names)
+        (fit,) = Fitting([aligned._problem(dataset)], dataset, self._seed(), aligned._checkpoint()).run(self._report)
         self._adopt(fit, dataset.rows, quietly)
         return fit
 
     def _adopt(self, fit: Fit, rows: Rows, quietly: bool = False) -> None:
-        self.n_features_in_ = rows.n_features
+        self.n_features_in_, self.reading_ = rows.n_features, rows.reading
         self.__dict__.pop("feature_names_in_", None)
         self.__dict__.pop("_draws", None)  # the same fit gives the same samples
         if rows.feature_names is not None:
@@ -225,8 +242,9 @@ class Estimator(BaseEstimator, ABC, Generic[ModelKind]):  # type: ignore[misc]
         return self._draws
 
     def _open(self, X: Data, sample_weight: Data = None) -> Rows:
-        """Data for the fitted model, with columns matched by name where both have names."""
-        return matched(data.open(X, weights=sample_weight), self._n_features(), self._names, type(self).__name__)
+        """Data for the fitted model, read as its own was, with features matched by name where both have names."""
+        self._require_fit()
+        return matched(weighted(X, sample_weight, self), self._n_features(), type(self).__name__)
 
     @contextmanager
     def _dataset(self, rows: Rows, screen: Screen | None = None) -> Iterator[Dataset]:
@@ -258,13 +276,19 @@ class Estimator(BaseEstimator, ABC, Generic[ModelKind]):  # type: ignore[misc]
         if not overwrite:
             archive.refuse_to_replace_other_files(path, "model")
         archive.write(
-            path, "model", {"class": type(self).__name__, "settings": self._settings(), "state": self._state()}
+            path,
+            "model",
+            {"class": type(self).__name__, "settings": self._aligned(self._names)._settings(), "state": self._state()},
         )
 
     def to_dict(self) -> dict[str, Tree]:
         """The fitted attributes as lists and numbers for JSON, named without their underscore."""
         self._require_fit()
-        state = {name[:-1]: value for name, value in self._state().items() if not isinstance(value, Record)}
+        state = {
+            name[:-1]: value
+            for name, value in self._state().items()
+            if not (isinstance(value, Record) or name in ("reading_", "learned_"))
+        }
         return {"model": type(self).__name__} | {name: _listed(value) for name, value in state.items()}
 
     def summary(self) -> str:
@@ -311,9 +335,11 @@ def given_start(params: Tree, *unused: object) -> Tree:
     return params
 
 
-def matched(rows: Rows, n_features: int, names: Sequence[str] | None, reader: str) -> Rows:
-    if names is not None and rows.feature_names is not None:
-        rows = rows.with_features(names)
+def weighted(X: Data, sample_weight: Data, like: Estimator | None = None) -> Rows:
+    return with_columns(data.open(X, like=like), (SAMPLE_WEIGHT, sample_weight))
+
+
+def matched(rows: Rows, n_features: int, reader: str) -> Rows:
     if rows.n_features != n_features:
         raise other_features(
             rows, f"X has {rows.n_features} features, but {reader} is expecting {n_features} features as input."

@@ -4,21 +4,24 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from functools import partial
+from types import SimpleNamespace
 from typing import Any, Self, cast
 
 import numpy as np
 
 from daskem import data
 from daskem.data import Rows
+from daskem.data.opening import with_columns
 from daskem.data.rows import Data
 from daskem.engine.fitting import Fit, Fitting, Problem, Start
 from daskem.engine.loop import Run, Scored, no_rows_message
 from daskem.engine.passes.dataset import Dataset, fit_resources, sample_capacity
 from daskem.engine.passes.evaluation import Evaluation, Request
+from daskem.engine.passes.evidence import Evidence, amount
 from daskem.engine.passes.grouping import GROUPS, ByGroup
 from daskem.engine.passes.stream import Stream, evaluate_batch
 from daskem.engine.rules.stepwise import Stepwise
-from daskem.estimators.base import Estimator, ModelKind, given_start, information, matched
+from daskem.estimators.base import Estimator, ModelKind, given_start, information, matched, weighted
 from daskem.estimators.settings import BOOLEAN, check_settings, integer, number, setting
 from daskem.records import Record, Tree
 
@@ -36,10 +39,12 @@ class Statistics(Record):
     log_likelihood: float
     n_samples: int
     total_weight: float
+    evidence: Evidence | None = None
 
     @staticmethod
     def of(evaluation: Evaluation) -> "Statistics":
-        return Statistics(evaluation.statistics, evaluation.log_likelihood, evaluation.n_rows, evaluation.weight)
+        given = evaluation.as_given()
+        return Statistics(given.statistics, given.log_likelihood, given.n_rows, given.weight, given.evidence)
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -81,7 +86,7 @@ class IndependentRowsEstimator(Estimator[ModelKind]):
     def _open_to_fit(self, X: Data, sample_weight: Data = None, goes_on: bool = False) -> Rows:
         check_settings(self)
         if not (goes_on or self._is_warm()):
-            return data.open(X, weights=sample_weight)
+            return weighted(X, sample_weight)
         try:
             self._check_state()
         except ValueError as error:
@@ -93,7 +98,7 @@ class IndependentRowsEstimator(Estimator[ModelKind]):
 
     def _adopt(self, fit: Fit, rows: Rows, quietly: bool = False) -> None:
         self.lower_bounds_ = fit.history[1:].tolist()
-        self.statistics_ = Statistics(fit.statistics, fit.log_likelihood, fit.n_samples, fit.total_weight)
+        self.statistics_ = Statistics.of(fit.evaluation)
         self._stream: tuple[Stepwise, Run] | None = None
         super()._adopt(fit, rows, quietly)
 
@@ -106,7 +111,7 @@ class IndependentRowsEstimator(Estimator[ModelKind]):
             Anything that `daskem.open` takes. With `algorithm="online"`, also an iterator of such batches.
         y : ignored
         sample_weight : array, optional
-            How many times each row counts.
+            Whole numbers say how often each row occurred. With any fraction among them, all are relative weights.
         """
         if isinstance(X, Iterator):
             return self._fit_batches(X, sample_weight)
@@ -128,7 +133,8 @@ class IndependentRowsEstimator(Estimator[ModelKind]):
         if (first := next(batches, None)) is None:
             raise ValueError(no_rows_message(0))
         rows = self._open_to_fit(first)
-        later = (matched(data.open(batch), rows.n_features, rows.feature_names, "the stream") for batch in batches)
+        first_batch = SimpleNamespace(reading_=rows.reading, feature_names_in_=rows.feature_names)
+        later = (matched(data.open(batch, like=first_batch), rows.n_features, "the stream") for batch in batches)
         with fit_resources() as resources:
             self._fit_on(Stream(rows, self._screen(rows), resources, later))
         return self
@@ -144,20 +150,22 @@ class IndependentRowsEstimator(Estimator[ModelKind]):
             seed = run.memory.samples[0].seed if run.memory else dataset.seed
             offset = totals.n_rows + totals.n_masked if totals else 0
             run = rule.step(run, evaluate_batch(dataset.reads, [request], seed, capacity, offset)[0])
-        names = self._names
+        names, reading = self._names, getattr(self, "reading_", rows.reading)
         self._adopt(Fit.of(rule.model, run, 1, run.accepted.evaluation.n_masked), rows, quietly=run.stop_reason is None)
         if names is not None:  # a batch without names does not take them away
             self.feature_names_in_ = np.array(names, object)
+        self.reading_ = reading
         self._stream = rule, run.replace(stop_reason=None)
         return self
 
     def _begin_stream(self, dataset: Dataset) -> tuple[Stepwise, Run]:
         if not hasattr(self, "converged_"):
-            problem = replace(self._problem(dataset), algorithm="online")
+            problem = replace(self._aligned(dataset.rows.feature_names)._problem(dataset), algorithm="online")
             fitting = Fitting([problem], dataset, self._seed(), None)
             return cast(Stepwise, fitting.rules[0]), fitting.runs[0]
         params, earlier = self._parameters(), self.statistics_
         totals = Evaluation(earlier.sums, earlier.log_likelihood, earlier.total_weight, self.n_samples_, self.n_masked_)
+        totals = totals.replace(evidence=earlier.evidence).counted()
         run = Run(params, Scored(params, self.lower_bound_, totals), tuple(self.history_))
         return Stepwise(self._fitted_model(), self.learning_decay, searches=False), run
 
@@ -175,7 +183,7 @@ class IndependentRowsEstimator(Estimator[ModelKind]):
         -------
         Statistics, or with `groups` a dict of them by label, in sorted order.
         """
-        rows = self._open(data.open(X).attach(GROUPS, groups), sample_weight)
+        rows = self._open(with_columns(data.open(X, like=self), (GROUPS, groups)), sample_weight)
         request = Request(self._fitted_model(), self._parameters())
         with self._dataset(rows) as dataset:
             if groups is not None:
@@ -187,9 +195,10 @@ class IndependentRowsEstimator(Estimator[ModelKind]):
         return Statistics.of(evaluation)
 
     def _total_score(self, X: Data, sample_weight: Data = None) -> tuple[float, float]:
-        """The log-likelihood and the weight of all rows."""
+        """The log-likelihood of all rows, and how many rows they are worth."""
         statistics = self.statistics(X, sample_weight=sample_weight)
-        return statistics.log_likelihood, statistics.total_weight
+        worth = amount(statistics.evidence, statistics.total_weight)
+        return statistics.log_likelihood * worth / statistics.total_weight, worth
 
     def score(self, X: Data, y: object = None, sample_weight: Data = None) -> float:
         """The mean log-likelihood of the rows that are not masked."""

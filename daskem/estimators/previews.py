@@ -18,7 +18,7 @@ def sample_rows(X: Data, n: int = 10_000, random_state: Seed = None) -> tuple[Ar
     values : ndarray of shape (rows, features)
         In the data's order, without masked rows. NaN marks a missing cell.
     weights : ndarray of shape (rows,)
-        How many of the data's rows each one stands for.
+        How many of the data's rows, or how much of their weight, each one stands for.
     """
     if not integer(1).accepts(n):
         raise ValueError(f"n must be an integer of at least 1, not {n!r}.")
@@ -26,8 +26,9 @@ def sample_rows(X: Data, n: int = 10_000, random_state: Seed = None) -> tuple[Ar
     with fit_resources() as resources:
         dataset = Dataset(rows, Screen("marginalize", rows.feature_names), resources)
         dataset.begin(int(generator(random_state).integers(2**63)), n)
-        block = dataset.sample().block()
-    return block.values.copy(), block.weights.copy()
+        block = dataset.sample().thinned(n, keeps_rare=False).block()
+    given = dataset.sample().weight / block.total(block.stored_weights)
+    return block.values.copy(), given * block.weights
 
 
 def as_array(X: Data) -> RowResult:

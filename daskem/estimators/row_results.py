@@ -11,6 +11,7 @@ import numpy as np
 from daskem import data
 from daskem.blocks import Block
 from daskem.data import Output, Rows
+from daskem.data.output.destination import check_output
 from daskem.data.rows import Box, Data, RowResult
 from daskem.drafts import PathLike
 from daskem.engine.passes.screening import Place, Places, Screen
@@ -128,7 +129,7 @@ class Classifier:
         from daskem.runtime.schedulers import one_pool  # Dask is slow to import
 
         rows, options = self._open_for_results(X, **options)
-        data.check_destination(rows, path, overwrite)
+        check_output(rows, path, overwrite, "results")
         outputs = self._outputs(proba, labels_only)
         with one_pool():
             data.write(rows, self._results(rows, outputs, **options), outputs, path, overwrite=overwrite)

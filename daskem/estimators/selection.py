@@ -133,15 +133,16 @@ class _Contest:
 
     def decide(self) -> Selection:
         training = self.dataset.restricted(Holdout(False)) if self.criterion == "heldout" else self.dataset
-        problems = [candidate._problem(training) for candidate in self.candidates]
+        aligned = [candidate._aligned(training.rows.feature_names) for candidate in self.candidates]
+        problems = [candidate._problem(training) for candidate in aligned]
         if self.criterion == "icl" and not isinstance(problems[0].model, Mixture):
             raise ValueError("criterion='icl' is for mixtures. Use 'bic', 'aic' or 'heldout'.")
         identity = {
-            "the candidates": [candidate._identity() for candidate in self.candidates],
+            "the candidates": [candidate._identity() for candidate in aligned],
             "criterion": self.criterion,
         }
         seed = self.template._seed()
-        checkpoint = self.template._checkpoint(**identity)
+        checkpoint = self.template._aligned(training.rows.feature_names)._checkpoint(**identity)
         fits = Fitting(problems, training, seed, checkpoint).run(self.template._report, self._referee)
         table = self._table(fits)
         best = int(np.lexsort([table[self.criterion], table["collapsed"]])[0])
@@ -185,9 +186,8 @@ class _Contest:
         table |= {name: np.array([self._penalised(fit, name) for fit in fits]) for name in ("aic", "bic")}
         if self.criterion == "icl":
             pairs = [(fit.model, fit.params) for fit in fits]
-            table["icl"] = table["bic"] + 2 * np.sum(
-                self.dataset.passes.run(Listing(partial(_entropies, pairs))), axis=0
-            )
+            *entropies, weight = np.sum(self.dataset.passes.run(Listing(partial(_entropies, pairs))), axis=0)
+            table["icl"] = table["bic"] + 2 * np.array(entropies) * (fits[0].total_weight / weight)
         if self.criterion == "heldout":
             unseen = self.dataset.restricted(Holdout(True)).evaluate([Request(fit.model, fit.params) for fit in fits])
             if unseen[0].n_rows == 0:
@@ -208,7 +208,8 @@ def _has_collapsed(fit: Fit) -> bool:
 
 
 def _entropies(mixtures: Sequence[tuple[Mixture, Tree]], block: Block, place: Place) -> Array:
-    totals = np.zeros(len(mixtures))
+    """For each mixture, and then the rows' weight."""
+    totals = np.append(np.zeros(len(mixtures)), block.total(block.stored_weights))
     for start in range(0, len(block), 8192):
         rows = block[start : start + 8192]
         for number, (model, params) in enumerate(mixtures):

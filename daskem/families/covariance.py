@@ -5,10 +5,11 @@ diagonal and (K, 1) when spherical. A *factor* is scikit-learn's `precisions_cho
 """
 
 from abc import ABC, abstractmethod
+from functools import cache
 from typing import ClassVar
 
 import numpy as np
-from scipy.linalg import eigh, lapack
+from scipy.linalg import eigh, lapack, rq
 
 from daskem.protocols import InvalidParameters
 from daskem.records import Array
@@ -17,8 +18,15 @@ _RELATIVE_FLOOR = 1e-12
 """Of a component's own variances. Thinner directions are lost to rounding in the factorisation."""
 
 
+@cache
+def below_diagonal(n_features: int) -> Array:
+    return np.tri(n_features, k=-1, dtype=bool)
+
+
 class Structure(ABC):
     name: ClassVar[str]
+    n_feature_axes: ClassVar[int]
+    """Of the public shape."""
 
     @abstractmethod
     def shape(self, n_components: int, n_features: int) -> tuple[int, ...]: ...
@@ -65,6 +73,10 @@ class Structure(ABC):
     def floored(self, covariances: Array, floors: Array) -> tuple[Array, Array, Array]:
         """The likeliest covariances that are at least diag(floors), their factors, and the directions raised."""
 
+    def usual_factors(self, factors: Array) -> Array:
+        """The factors that the kernels take, from any whose products are the precisions."""
+        return factors
+
     def is_valid(self, covariances: Array) -> bool:
         """Whether all are symmetric and positive definite."""
         roots = np.sqrt(np.abs(self.variances(covariances)))
@@ -81,7 +93,7 @@ class Structure(ABC):
 
 
 class Full(Structure):
-    name = "full"
+    name, n_feature_axes = "full", 2
 
     def shape(self, n_components: int, n_features: int) -> tuple[int, ...]:
         return n_components, n_features, n_features
@@ -114,6 +126,13 @@ class Full(Structure):
             upper, failed = lapack.dpotrf(covariance.T)
             factors[k] = np.nan if failed else lapack.dtrtri(upper, overwrite_c=True)[0]
         return factors
+
+    def usual_factors(self, factors: Array) -> Array:
+        if not np.count_nonzero(factors * below_diagonal(factors.shape[-1])):
+            return factors
+        uppers = np.array([rq(each, mode="r") for each in factors])
+        result: Array = uppers * np.sign(self.variances(uppers))[:, None]
+        return result
 
     def precisions(self, factors: Array) -> Array:
         result: Array = factors @ factors.mT
@@ -170,7 +189,7 @@ class Tied(Full):
 
 
 class Diagonal(Structure):
-    name = "diag"
+    name, n_feature_axes = "diag", 1
 
     def shape(self, n_components: int, n_features: int) -> tuple[int, ...]:
         return n_components, n_features
@@ -212,7 +231,7 @@ class Diagonal(Structure):
 
 
 class Spherical(Diagonal):
-    name = "spherical"
+    name, n_feature_axes = "spherical", 0
 
     def shape(self, n_components: int, n_features: int) -> tuple[int, ...]:
         return n_components, 1

@@ -31,9 +31,11 @@ def find_floors(survey: Survey, n_matrices: int) -> Floors:
     # A prime step does not fall in with the period of sorted or gridded rows.
     picks = np.arange(min(len(sample), max(_ROWS, 4 * n_features))) * 1_000_003 % len(sample)
     values, spans = sample[picks].values, survey.high - survey.low
-    constant = spans == 0
+    constant, steps = spans == 0, _finest_steps(values)
+    for j in np.flatnonzero(np.isnan(values).mean(axis=0) > 0.9):  # seldom observed, so all its values are taken
+        steps[j] = _finest_steps(np.sort(sample.values[:, j])[:_ROWS, None])[0]
     # A component with a deviation of an eighth of the finest step lies on a single value.
-    deviations = np.fmin(_finest_steps(values), spans) / 8
+    deviations = np.fmin(steps, spans) / 8
     deviations[constant] = 1e-6 * np.where(survey.low == 0, 1, np.abs(survey.low))[constant]
 
     dependent = np.zeros(n_features, bool)

@@ -1,10 +1,8 @@
 """Gaussian parameters in the form that the kernels take, and the kernels' sums back as moments."""
 
-from functools import cache
-
 import numpy as np
 
-from daskem.families.covariance import Diagonal, Structure, Tied
+from daskem.families.covariance import Diagonal, Structure, Tied, below_diagonal
 from daskem.families.moments import Gaussians, Moments
 from daskem.kernels.diagonal import DiagonalPlan, HoledDiagonalPlan
 from daskem.kernels.full import FullPlan, MomentSums
@@ -48,11 +46,6 @@ def zero_sums(plan: GaussianPlan) -> MomentSums:
     return MomentSums(np.zeros(len(plan.constants)), np.zeros(plan.centres.shape), np.zeros(second.shape))
 
 
-@cache
-def _lower_triangle(n_features: int) -> Array:
-    return np.tri(n_features, dtype=bool)
-
-
 def collect(structure: Structure, params: Gaussians, plan: GaussianPlan, sums: MomentSums) -> Moments:
     plan, n_features = _complete(plan), params.means.shape[1]
     exact = plan.centres.itemsize == 8
@@ -64,7 +57,7 @@ def collect(structure: Structure, params: Gaussians, plan: GaussianPlan, sums: M
         second = sums.second[:, :n_features, :n_features]
         if isinstance(plan, TiedPlan):
             second = second - first.T @ (centres - plan.origin[:n_features])
-        second = np.where(_lower_triangle(n_features), second, second.mT)
+        second = np.where(below_diagonal(n_features), second, second.mT)
     if second.shape != params.covariances.shape:  # spherical, or tied on the full kernel
         second = second.sum(axis=1 if isinstance(plan, DiagonalPlan) else 0, keepdims=True)
     return Moments(centres, structure.name, sums.counts, first, second)

@@ -48,7 +48,7 @@ class Prior(Record):
         def shaped(name: str, shapes: dict[tuple[int, ...], tuple[int, ...]]) -> Any:
             if (value := getattr(self, name)) is None:
                 return None
-            if np.shape(value) not in shapes or not np.isfinite(value).all():
+            if np.shape(value) not in shapes or not np.isfinite(np.asarray(value, float)).all():
                 raise ValueError(f"The prior's {name} must be finite, with a shape among {list(shapes)}.")
             return np.asarray(value, float).reshape(shapes[np.shape(value)])
 

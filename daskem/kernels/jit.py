@@ -32,8 +32,16 @@ class _QuickCache(caching.FunctionCache):  # type: ignore[misc]
     """Loads machine code without first importing all that numba can compile, which takes a third of a second."""
 
     def load_overload(self, signature: Any, context: Any) -> Any:
-        with self._guard_against_spurious_io_errors():
+        try:
             return self._load_overload(signature, context)
+        except Exception:  # damaged bytes raise many kinds. With an empty index, the kernel is compiled and stored anew
+            with contextlib.suppress(OSError):
+                self.flush()
+            return None
+
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        with contextlib.suppress(Exception):  # a full disk, or damage that could not be cleared, must not stop a fit
+            super().save_overload(signature, compiled)
 
 
 def kernel(function: Function) -> Function:

@@ -25,9 +25,7 @@ def need(model: Estimator, attribute: str, picture: str, kind: str) -> None:
 
 def rows_for(model: Estimator, X: Data) -> Rows:
     """The data, with the model's features in the model's order."""
-    rows = daskem.open(X)
-    if hasattr(model, "feature_names_in_") and rows.feature_names is not None:
-        rows = rows.with_features(tuple(model.feature_names_in_))
+    rows = daskem.open(X, like=model)
     if rows.n_features != getattr(model, "n_features_in_", rows.n_features):
         raise ValueError(f"X has {rows.n_features} features, but the model has {model.n_features_in_}.")
     return rows

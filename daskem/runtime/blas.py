@@ -1,5 +1,6 @@
 """Dask owns the threads, so BLAS gets none of its own while a fit or one of its tasks runs."""
 
+import os
 import sys
 import threading
 from collections.abc import Iterator
@@ -11,6 +12,15 @@ from threadpoolctl import LibController, ThreadpoolController
 _lock = threading.Lock()
 _n_holders = 0
 _counts_before: dict[LibController, int] = {}
+
+
+def _renew_lock() -> None:
+    global _lock
+    _lock = threading.Lock()
+
+
+if hasattr(os, "register_at_fork"):  # another thread may hold it just then
+    os.register_at_fork(after_in_child=_renew_lock)
 
 
 @cache

@@ -7,7 +7,7 @@ import signal
 import sys
 import threading
 from collections.abc import Callable, Iterator
-from concurrent.futures import Executor, ProcessPoolExecutor
+from concurrent.futures import Executor, ProcessPoolExecutor, ThreadPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from contextlib import contextmanager, suppress
 from functools import partial
@@ -44,6 +44,14 @@ def scheduler() -> Iterator[Compute]:
             # Dask would otherwise hand six tasks at a time to one process.
             yield partial(get, pool=pool, chunksize=1, optimize_graph=False)
         return
+    if get is dask.threaded.get and dask.config.get("pool", None) is None:
+        # Dask's own pool would have no threads in a forked child.
+        threads = ThreadPoolExecutor(thread_count(), thread_name_prefix="daskem-tasks")
+        try:
+            yield partial(get, pool=threads)
+        finally:
+            threads.shutdown(wait=False, cancel_futures=True)
+        return
     if hasattr(client := getattr(get, "__self__", None), "run_on_scheduler"):
         _require_daskem_on_workers(client)
     yield get
@@ -51,12 +59,11 @@ def scheduler() -> Iterator[Compute]:
 
 @contextmanager
 def one_pool() -> Iterator[None]:
-    """For Dask's own `compute` calls, each of which would start a pool of processes."""
-    if dask.base.get_scheduler() is not dask.multiprocessing.get:
-        yield
-        return
-    with _process_pool() as pool, dask.config.set(pool=pool, chunksize=1):
-        yield
+    """For Dask's own `compute` calls, each of which would start processes, or wait for threads that a fork has lost."""
+    with scheduler() as get:
+        pool = getattr(get, "keywords", {}).get("pool")
+        with dask.config.set({"pool": pool, "chunksize": 1} if pool else {}):
+            yield
 
 
 def _require_daskem_on_workers(client: Any) -> None:

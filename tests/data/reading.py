@@ -35,4 +35,4 @@ def read_all(rows):
     fields = {"values": "stored", "weights": "stored_weights", "mask": "observed"}
     side = {name: gather([block.side[name] for block in blocks]) for name in blocks[0].side}
     gathered = {name: gather([getattr(block, field) for block in blocks]) for name, field in fields.items()}
-    return SimpleNamespace(**gathered, **side)
+    return SimpleNamespace(**side | gathered)

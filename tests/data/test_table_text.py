@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from daskem.data.tables import open_table
+from daskem import open as open_table
 
 VALUES = [[1.5, 20], [3, -4.25], [5, 6]]
 NAMES = ("a", "b")
@@ -41,7 +41,6 @@ READABLE = {
     "padded title": ("Casts,\n,\na,b\n" + BODY, NAMES),
     "comments": ("# made today, by me\na,b\n" + BODY, NAMES),
     "savetxt": ("# a,b\n" + BODY, NAMES),
-    "units": ("a,b\nm,s\n" + BODY, NAMES),
     "sep line": ("sep=;\na;b\n" + BODY.replace(",", ";"), NAMES),
     "trailing delimiter": ("a,b\n" + BODY.replace("\n", ",\n"), NAMES),
     "pandas index": (",a,b\n7,1.5,20\n3,3,-4.25\n9,5,6\n", NAMES),
@@ -63,6 +62,7 @@ def test_saved_forms_give_the_same_rows(read, content, names):
 REFUSED = {
     "text": ("a,site\n1,north\n2,south\n", "'site' holds text such as 'north'.*variables="),
     "dates": ("day,a\n2024-01-02,1\n2024-01-03,2\n", "'day'.*--variables"),
+    "units": ("a,b\nm,s\n" + BODY, r"line 2 \(m \| s\).*add 2 to skip_lines="),
     "row numbers": ("id,a\n1,.5\n2,.1\n3,.7\n4,.2\n", "'id' counts the rows"),
     "years": ("year,n\n1900,13\n1901,14\n1902,8\n1903,10\n", "'year' counts the rows"),
     "row numbers, no header": ("0,.5\n1,.1\n2,.7\n3,.2\n", "'0' counts the rows"),
@@ -75,7 +75,7 @@ REFUSED = {
     "1.234": ("a;b\n1.234;5\n2.500;6\n", "'1.234'.*decimal='.'"),
     "thousands": ('a,b\n"1,234",5.5\n2,6\n', "'a'.*'1,234'"),
     "one column of decimal commas": ("a\n1,5\n2,25\n", "delimiter=';'"),
-    "short row": ("a,b,c\n1,2,3\n4,5\n6,7,8\n9,1,2\n", "Expected 3 columns, got 2: 4,5"),
+    "short row": ("a,b,c\n1,2,3\n4,5\n6,7,8\n9,1,2\n", r"line 3 \(4 \| 5\).*Expected 3 columns, got 2"),
     "late text": ("a,b\n" + "1,2\n" * 30_000 + "3,#DIV/0!\n", "'b'.*#DIV/0!"),
     "unclosed quote": ("a,b\n" + "1,2\n" * 30_000 + '3,"4\n5,6\n', "unclosed quote"),
     "repeated name": ("a,a\n" + BODY, "more than one column named"),
@@ -97,6 +97,10 @@ def test_doubtful_forms_name_the_cause(read, content, message):
         ("400,410\n1.5,2.5\n", {"header": False}, None, [[400, 410], [1.5, 2.5]]),
         ("a;b\n1,234;5\n", {"decimal": ","}, NAMES, [[1.234, 5]]),
         ("a\n1,5\n2,25\n", {"delimiter": ";"}, ("a",), [[1.5], [2.25]]),
+        ("a,b\nm,s\n1,2\n", {"skip_lines": 2}, NAMES, [[1, 2]]),
+        ("Made,today\na,b\nm,s\n1,2\n", {"skip_lines": [1, 3]}, NAMES, [[1, 2]]),
+        ("a\n\n1\n\n\n2\n\n", {}, ("a",), [[np.nan], [1], [np.nan], [np.nan], [2], [np.nan]]),
+        ("a;b\n1;1,234\n", {"variables": "a"}, ("a",), [[1]]),
         ("a b\n1 2\n", {"delimiter": " "}, NAMES, [[1, 2]]),
         ("x,1,2\ny,4,3\n", {"variables": [2, 1]}, None, [[2, 1], [3, 4]]),
         ('a,b\n1,5" pipe\n2,x\n', {"variables": "a"}, ("a",), [[1], [2]]),

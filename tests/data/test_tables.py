@@ -17,13 +17,20 @@ import xarray as xr
 from moto.server import ThreadedMotoServer
 from numpy.testing import assert_array_equal
 
+from daskem import open as open_table
+from daskem.data import tables
 from daskem.data.output.table_writer import write_table
 from daskem.data.rows import Output
-from daskem.data.tables import is_table, open_table, parquet, text
+from daskem.data.tables import parquet, text
+from daskem.data.tables.table import TextOptions
 from tests.data.reading import read_all
 
 N = 600
 OUTPUTS = {"first": Output(np.float64), "copy": Output(np.float64, "feature", ["a", "b"])}
+
+
+def is_table(source, storage_options=None):
+    return tables.open_table(source, storage_options, TextOptions()) is not None
 
 
 def echo(block, number, region):
@@ -196,9 +203,9 @@ def test_object_stores(source, values, s3_options):
     s3.put(str(source), f"{folder}/{source.name}")
     assert is_table(folder, s3_options)
     rows = open_table(folder, variables=["a", "b"], storage_options=s3_options)
-    assert rows.paths == (f"{folder}/{source.name}",)
+    assert rows.paths == (folder, f"{folder}/{source.name}")
     assert_array_equal(read(rows), values)
-    s3.pipe(rows.paths[0], source.read_bytes()[::-1])
+    s3.pipe(rows.paths[1], source.read_bytes()[::-1])
     with pytest.raises(ValueError, match="changed after it was opened"):
         rows.parts[0].read()
 

@@ -101,7 +101,10 @@ def test_one_output_is_a_plain_checksummed_array_with_every_chunk(scene, tmp_pat
     assert_array_equal(written[:], np.where(zarr.open_array(scene)[..., 0] > 0, 0, -1))
     assert written.nchunks_initialized == written.nchunks
     assert written.compressors[0].checksum
-    assert (written.metadata.dimension_names, dict(written.attrs)) == (("y", "x"), {"crs": "EPSG:4326"})
+    assert (written.metadata.dimension_names, dict(written.attrs)) == (
+        ("y", "x"),
+        {"crs": "EPSG:4326", "daskem_output": "results"},
+    )
 
 
 def test_xarray_reads_labels_as_they_were(tmp_path):

@@ -65,7 +65,9 @@ def test_features_from_variables_and_dimensions(form, ocean, tmp_path):
     assert results["total"].attrs == {"grid_mapping": "crs"}
 
     data.write(rows, results, OUTPUTS, tmp_path / "out.zarr")
-    xr.testing.assert_identical(xr.open_zarr(tmp_path / "out.zarr"), xr.Dataset(results))
+    xr.testing.assert_identical(
+        xr.open_zarr(tmp_path / "out.zarr"), xr.Dataset(results, attrs={"daskem_output": "results"})
+    )
 
     data.convert(rows, tmp_path / "copy.zarr")
     copy = data.open(tmp_path / "copy.zarr")

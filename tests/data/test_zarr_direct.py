@@ -5,6 +5,7 @@ import zarr
 from zarr.codecs import BloscCodec, BytesCodec, Crc32cCodec, GzipCodec, TransposeCodec, ZstdCodec
 
 import daskem
+from daskem.data.arrays.conventions import Gaps
 from daskem.data.zarr.source import ZarrSource
 
 VALUES = np.random.default_rng(0).normal(size=(23, 17, 3)) * 100 + 1000
@@ -35,7 +36,7 @@ def stored(path, options, dtype="f8"):
 @pytest.mark.parametrize("name", ORDINARY)
 def test_any_box_equals_what_zarr_reads(tmp_path, name, dtype):
     array = stored(tmp_path, ORDINARY[name], dtype)
-    reader, rng = ZarrSource(array, None, False)._stored.direct, np.random.default_rng(1)
+    reader, rng = ZarrSource(array, Gaps())._stored.direct, np.random.default_rng(1)
     boxes = [
         tuple(slice(*np.sort(rng.choice(n + 1, 2, replace=False)).tolist()) for n in array.shape) for _ in range(9)
     ]
@@ -45,7 +46,7 @@ def test_any_box_equals_what_zarr_reads(tmp_path, name, dtype):
 
 @pytest.mark.parametrize("name", UNUSUAL)
 def test_unusual_layouts_are_left_to_zarr(tmp_path, name):
-    assert ZarrSource(stored(tmp_path, UNUSUAL[name]), None, False)._stored.direct is None
+    assert ZarrSource(stored(tmp_path, UNUSUAL[name]), Gaps())._stored.direct is None
     np.testing.assert_array_equal(daskem.as_array(tmp_path), VALUES)
 
 

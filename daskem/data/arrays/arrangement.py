@@ -1,19 +1,24 @@
 """Which axes number the rows and which hold the features, and how masks and weights line up with them."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import product
 from math import isnan, prod
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from daskem.data.arrays.conventions import holds_dates
 from daskem.data.arrays.sources import Source, Variable
-from daskem.data.assembly import MASK, WEIGHTS, Placement
+from daskem.data.assembly import RESERVED, Placement
+from daskem.data.labels import are_positions
 from daskem.data.rows import Box
-from daskem.records import Tree
+from daskem.records import Array, Tree
 
 FeatureDims = Hashable | Sequence[Hashable] | None
+
+BAND = "band"
+"""The dimension that holds the features, unless the user says otherwise."""
 
 _CRS_ATTRIBUTES = {"grid_mapping", "crs", "_crs", "crs_wkt", "epsg", "spatial_ref", "transform", "geotransform"}
 
@@ -28,6 +33,10 @@ class Field:
     @property
     def width(self) -> int:
         return prod(self.source.shape[axis] for axis in self.placement.feature_axes)
+
+    @property
+    def dtype(self) -> np.dtype:
+        return (self.placement.decoding or self.source).dtype
 
     def along_own_axes(self, by_row_axis: Sequence[Any], elsewhere: Sequence[Any]) -> tuple[Any, ...]:
         """One item for each of the source's axes: its row axis's if it has one, else from `elsewhere`."""
@@ -47,11 +56,12 @@ class RowAxes:
     dims: tuple[Hashable, ...] | None
     coords: Any
     attrs: Mapping[Hashable, Tree]
+    labels: Callable[[Hashable], Array | None]
 
     def place(self, variable: Variable, side: str) -> Field:
         """Broadcast by name where both sides have names, else as NumPy does."""
         shape, n_axes = variable.source.shape, len(self.shape)
-        if side in (MASK, WEIGHTS) and variable.source.dtype.kind not in "biufO":
+        if side in RESERVED and variable.source.dtype.kind not in "biufO":
             raise ValueError(f"The {side} must hold real numbers or booleans, not {variable.source.dtype}.")
         axes: list[int | None]
         if self.dims and variable.dims:
@@ -68,40 +78,57 @@ class RowAxes:
                 f"of shape {_describe(self.shape, self.dims)}. Give one value a row."
             )
         row_axes = tuple(None if axis is None or shape[axis] == 1 != sizes[axis] else axis for axis in axes)
-        return Field(variable.source, Placement(side, row_axes))
+        return Field(variable.source, Placement(side, row_axes, (), variable.decoding))
 
     def _check_coordinates(self, variable: Variable, side: str) -> None:
-        if self.coords is None or variable.coords is None:
-            return
-        for name, index in variable.coords.indexes.items():
-            if name in self.coords.indexes and not index.equals(self.coords.indexes[name]):
+        for dim in set(self.dims or ()) & set(variable.dims or ()):
+            theirs = variable.labels(dim)
+            if theirs is not None and (ours := self.labels(dim)) is not None and not np.array_equal(ours, theirs):
                 raise ValueError(
-                    f"The {side} and the data have different {name!r} coordinates. "
+                    f"The {side} and the data have different {dim!r} coordinates. "
                     "Align them first, for instance with reindex_like."
                 )
 
 
-def arrange_array(variable: Variable, feature_dims: FeatureDims) -> tuple[RowAxes, list[Field], tuple[str, ...] | None]:
-    """One array: the last axis holds the features unless others are named, and a vector is one feature."""
-    shape = variable.source.shape
-    dims = variable.dims or tuple(range(len(shape)))
-    features = _resolve(feature_dims, dims) if feature_dims is not None else dims[1:][-1:]
+class Arrangement(NamedTuple):
+    axes: RowAxes
+    fields: tuple[Field, ...]
+    feature_names: tuple[str, ...] | None
+    feature_dims: tuple[Hashable, ...]
+
+
+def dims_of(variable: Variable) -> tuple[Hashable, ...]:
+    return variable.dims or tuple(range(len(variable.source.shape)))
+
+
+def arrange_array(variable: Variable, feature_dims: FeatureDims) -> Arrangement:
+    """One array: the bands or else the last axis are the features unless others are named. A vector is one feature."""
+    dims = dims_of(variable)
+    usual = (BAND,) if BAND in dims and len(dims) > 1 else dims[1:][-1:]
+    features = usual if feature_dims is None else _resolve(feature_dims, dims)
     row_dims = tuple(dim for dim in dims if dim not in features)
     field = _place_values(variable, dims, row_dims, features, "The data")
-    names = variable.attrs.get("feature_names")
-    if names is None and len(features) == 1 and variable.coords is not None and features[0] in variable.coords:
-        names = variable.coords[features[0]].values.tolist()
-    named = isinstance(names, list) and len(names) == field.width and all(isinstance(n, str) for n in names)
-    return _row_axes(variable, field, row_dims), [field], tuple(names) if named and names else None
+    names = _array_names(variable, features, field.width)
+    return Arrangement(_row_axes(variable, field, row_dims), (field,), names, features)
 
 
-def arrange_variables(
-    variables: Mapping[str, Variable], feature_dims: FeatureDims
-) -> tuple[RowAxes, list[Field], tuple[str, ...] | None]:
+def _array_names(variable: Variable, features: tuple[Hashable, ...], width: int) -> tuple[str, ...] | None:
+    labels = [each for dim in features if variable.dims and (each := variable.labels(dim)) is not None]
+    # A coordinate comes before the attribute, which stays as it was when the array is reordered.
+    names = labels[0].tolist() if len(features) == len(labels) == 1 else variable.attrs.get("feature_names")
+    if isinstance(names, list) and len(names) == width and all(isinstance(name, str) for name in names):
+        return tuple(names)
+    if not labels or (features == ("feature",) and are_positions(list(map(str, labels[0])))):  # as in our own results
+        return None
+    return tuple(_positions(variable, features))
+
+
+def arrange_variables(variables: Mapping[str, Variable], feature_dims: FeatureDims) -> Arrangement:
     """Several arrays: each is one feature, or one for each position along the feature dimensions."""
-    dims = {name: each.dims or tuple(range(len(each.source.shape))) for name, each in variables.items()}
+    dims = {name: dims_of(each) for name, each in variables.items()}
     all_dims = tuple(dict.fromkeys(dim for own in sorted(dims.values(), key=len, reverse=True) for dim in own))
-    features = () if feature_dims is None else _resolve(feature_dims, all_dims)
+    usual = (BAND,) if BAND in all_dims and len(all_dims) > 1 else ()
+    features = usual if feature_dims is None else _resolve(feature_dims, all_dims)
     row_dims = tuple(dim for dim in all_dims if dim not in features)
     fields = {
         name: _place_values(each, dims[name], row_dims, features, f"Variable {name!r}")
@@ -115,8 +142,8 @@ def arrange_variables(
             f"The variables do not share their rows: {shapes}. "
             "Choose some with variables=, or name the other dimensions in feature_dims=."
         )
-    names = [label for name in variables for label in _labels(name, variables[name], dims[name], features)]
-    return axes, list(fields.values()), tuple(names)
+    names = (f"{name}[{at}]" if at else name for name, each in variables.items() for at in _positions(each, features))
+    return Arrangement(axes, tuple(fields.values()), tuple(names), features)
 
 
 def _resolve(wanted: FeatureDims, dims: tuple[Hashable, ...]) -> tuple[Hashable, ...]:
@@ -140,6 +167,8 @@ def _place_values(
     shape, dtype = variable.source.shape, variable.source.dtype
     if dtype.kind == "c":
         raise ValueError("Complex data not supported. Give the real and imaginary parts as two features.")
+    if holds_dates(variable.attrs):
+        raise ValueError(f"{title} holds dates, in {variable.attrs['units']!r}. Choose other features with variables=.")
     if dtype.kind not in "biuf":
         raise ValueError(f"{title} is not numeric: its type is {dtype}. Convert it, or choose others with variables=.")
     if not row_dims:
@@ -151,7 +180,7 @@ def _place_values(
             f"{title} has shape {shape}, but only the first row axis may be of unknown length. "
             "Call compute_chunk_sizes() on the Dask array."
         )
-    field = Field(variable.source, Placement(None, row_axes, feature_axes))
+    field = Field(variable.source, Placement(None, row_axes, feature_axes, variable.decoding))
     if 0 in shape:
         what = "sample" if field.width else "feature"
         raise ValueError(f"Found array with 0 {what}(s) (shape={shape}) while a minimum of 1 is required.")
@@ -169,7 +198,7 @@ def _row_axes(variable: Variable, field: Field, row_dims: tuple[Hashable, ...]) 
         if str(key).lower() in _CRS_ATTRIBUTES or str(key).startswith(("proj:", "spatial:"))
     }
     shape = field.placement.row_shape(variable.source.shape)
-    return RowAxes(shape, row_dims if variable.dims else None, coords, attrs)
+    return RowAxes(shape, row_dims if variable.dims else None, coords, attrs, variable.labels)
 
 
 def _fits(field: Field, shape: tuple[int, ...]) -> bool:
@@ -177,14 +206,14 @@ def _fits(field: Field, shape: tuple[int, ...]) -> bool:
     return all(axis is None or isnan(size) or field.source.shape[axis] == size for axis, size in pairs)
 
 
-def _labels(name: str, variable: Variable, dims: tuple[Hashable, ...], features: tuple[Hashable, ...]) -> list[str]:
-    """Feature names such as temp[depth=10.0], in the order of the columns."""
-    ticks = []
+def _positions(variable: Variable, features: tuple[Hashable, ...]) -> list[str]:
+    """Such as depth=10.0, in the order of the columns."""
+    dims, ticks = dims_of(variable), []
     for dim in (dim for dim in features if dim in dims):
-        labelled = variable.coords is not None and dim in variable.coords
-        values = variable.coords[dim].values if labelled else range(variable.source.shape[dims.index(dim)])
+        labels = variable.labels(dim) if variable.dims else None
+        values = range(variable.source.shape[dims.index(dim)]) if labels is None else labels
         ticks.append([f"{dim}={value!s}" if variable.dims else str(value) for value in values])
-    return [f"{name}[{','.join(position)}]" if position else name for position in product(*ticks)]
+    return [",".join(position) for position in product(*ticks)]
 
 
 def _describe(shape: tuple[int, ...], dims: tuple[Hashable, ...] | None) -> str:

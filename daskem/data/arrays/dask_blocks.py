@@ -63,6 +63,9 @@ def plan_blocks(fields: Sequence[Field], grid: Grid) -> tuple[list[BlockReader],
     for key in reversed(toposort(tasks, dependencies=inputs)):
         if (owner := owners.get(key)) is None:
             continue
+        # A cluster steers a shuffle by its barrier and the tasks that follow it, so these must stay tasks.
+        if any(tasks[each].block_fusion for each in (key, *inputs[key])):
+            owner = _SHARED
         for dependency in tasks[key].dependencies:
             claim(dependency, owner)
         if owner == _SHARED:

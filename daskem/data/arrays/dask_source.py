@@ -2,26 +2,34 @@
 
 from collections.abc import Callable
 from copy import copy
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import dask.array
 from dask.array.utils import meta_from_array
 from dask.highlevelgraph import HighLevelGraph, MaterializedLayer
 
-from daskem.data.arrays.sources import DaskSource, is_instance
+from daskem.data.arrays.conventions import Gaps
+from daskem.data.arrays.sources import DaskSource
+from daskem.data.labels import is_instance
+from daskem.data.rows import SPARSE
 from daskem.records import Tree
 
 if TYPE_CHECKING:
     from daskem.data.zarr.reading import ZarrArray
 
 
-def open_dask_array(array: dask.array.Array, nodata: float | None, fill_absent: bool) -> DaskSource:
+def open_dask_array(array: dask.array.Array, gaps: Gaps) -> DaskSource:
+    if hasattr(meta_from_array(array), "nnz"):
+        raise ValueError(SPARSE)
+    # Flags behind an array of numbers have served to mask it.
+    gaps = replace(gaps, is_mask=gaps.is_mask or array.dtype != bool)
     paths: list[str] = []
 
     def checked(stored: "ZarrArray") -> "ZarrArray":
         from daskem.data.zarr.source import ZarrSource
 
-        source = ZarrSource(stored, nodata, fill_absent)
+        source = ZarrSource(stored, gaps)
         paths.extend(source.paths)
         return source.strict(stored)
 
@@ -34,13 +42,13 @@ def open_dask_array(array: dask.array.Array, nodata: float | None, fill_absent: 
     return DaskSource(dask.array.Array(graph, array.name, array.chunks, meta=meta_from_array(array)), tuple(paths))
 
 
-def _with_zarr_replaced(node: Tree, replace: Callable[["ZarrArray"], "ZarrArray"]) -> Tree:
+def _with_zarr_replaced(node: Tree, exchange: Callable[["ZarrArray"], "ZarrArray"]) -> Tree:
     """xarray wraps the array several times over. The wrappers are copied, since they are the user's."""
     if is_instance(node, "zarr", "Array"):
-        return replace(node)
+        return exchange(node)
     for attribute in "array", "_array":
         inner = getattr(node, attribute, None) if type(node).__module__.startswith("xarray.") else None
-        if inner is not None and (replaced := _with_zarr_replaced(inner, replace)) is not inner:
+        if inner is not None and (replaced := _with_zarr_replaced(inner, exchange)) is not inner:
             node = copy(node)
             setattr(node, attribute, replaced)
             break

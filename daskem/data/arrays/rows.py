@@ -1,5 +1,6 @@
 """Rows that come from arrays of any kind."""
 
+import dataclasses
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -12,19 +13,20 @@ from daskem.data import planning
 from daskem.data.arrays.arrangement import Field, RowAxes
 from daskem.data.arrays.sources import DaskSource, Load, Units, Variable
 from daskem.data.assembly import MASK, Assembly
+from daskem.data.labels import find_names, in_row_order, is_instance, lacking
 from daskem.data.output.results import compute_results, label_results, lazy_results
 from daskem.data.rows import Box, Data, Graph, Output, Part, RowFunction, RowResult, Rows, other_features
 from daskem.records import Array
 
 
-@dataclass(eq=False, repr=False)
+@dataclass(eq=False, repr=False, kw_only=True)
 class ArrayRows(Rows):
     """Features, masks and weights from any mix of sources, cut along one grid."""
 
     axes: RowAxes
     fields: tuple[Field, ...]
-    feature_names: tuple[str, ...] | None
-    open_variable: Callable[[Data], Variable]
+    feature_names: tuple[str, ...] | None = dataclasses.field()
+    open_variable: Callable[[str, Data], Variable]
     """Opens what is attached: an array, a path, or the name of a variable beside the features."""
     nodata: float | None = None
     columns: tuple[int, ...] | None = None
@@ -34,7 +36,7 @@ class ArrayRows(Rows):
         self.n_features = len(self.columns) if self.columns else sum(field.width for field in values)
         self.shape = None if isnan(self.axes.shape[0]) else self.axes.shape
         self.dims, self.attrs = self.axes.dims, self.axes.attrs
-        self.dtype = np.result_type(*(field.source.dtype for field in values))
+        self.dtype = np.result_type(*(field.dtype for field in values))
         self.in_memory = all(field.source.in_memory for field in self.fields)
         self.paths = tuple(dict.fromkeys(path for field in self.fields for path in field.source.paths))
         masks = {
@@ -62,7 +64,7 @@ class ArrayRows(Rows):
     def attach(self, name: str, column: Data) -> "ArrayRows":
         if column is None:
             return self
-        variable = self.open_variable(column)
+        variable = self.open_variable(name, self._aligned(name, column))
         rows = replace(self, fields=(*self.fields, self.axes.place(variable, name)))
         lengths = [field.placement.row_shape(field.source.shape) for field in rows.fields]
         if not any(isnan(size) for shape in lengths for size in shape):
@@ -78,13 +80,23 @@ class ArrayRows(Rows):
         added = axes.place(replace(variable, source=measured(variable.source)), name)
         return replace(self, axes=axes, fields=(*fields, added))
 
+    def _aligned(self, name: str, column: Data) -> Data:
+        if not is_instance(column, "pandas", "Series") or not self.dims or len(self.dims) > 1:
+            return column
+        from pandas import Index
+
+        labels = self.axes.labels(self.dims[0])
+        return column if labels is None else in_row_order(column, name, Index(labels))
+
     def with_features(self, names: Sequence[str]) -> "ArrayRows":
         if tuple(names) == self.feature_names:
             return self
-        own = dict(zip(self.feature_names or (), self.columns or range(self.n_features), strict=False))
-        if absent := [name for name in names if name not in own]:
-            raise other_features(self, f"The data lacks the features {absent}. It has {list(own)}.")
-        return replace(self, feature_names=tuple(names), columns=tuple(own[name] for name in names))
+        own, columns = self.feature_names or (), self.columns or range(self.n_features)
+        if (positions := find_names(names, own)) is None:
+            raise other_features(self, f"The data lacks the features {lacking(names, own)}.")
+        chosen = tuple(columns[position] for position in positions)
+        is_all = self.columns is None and chosen == tuple(columns)
+        return replace(self, feature_names=tuple(names), columns=None if is_all else chosen)
 
     def map(self, function: RowFunction, outputs: Mapping[str, Output]) -> dict[str, RowResult]:
         if self.in_memory:
@@ -123,7 +135,7 @@ class ArrayRows(Rows):
         if self.shape is None:
             return tuple(_row_units(lead, chunks))  # type: ignore[arg-type]
         values = [field for field in self.fields if field.placement.side is None]
-        row_bytes = sum(field.width * field.source.dtype.itemsize for field in values)
+        row_bytes = sum(field.width * field.dtype.itemsize for field in values)
         n_rows = planning.rows_per_part(prod(self.shape), row_bytes, in_memory=self.in_memory)
         if isinstance(lead.source, DaskSource):
             from daskem.data.arrays.dask_blocks import lies_on_workers
@@ -138,7 +150,7 @@ class ArrayRows(Rows):
 def _planning_rank(field: Field) -> tuple[bool, bool, bool, int]:
     spans_rows = None not in field.placement.row_axes
     is_chunked = field.source.chunks is not None
-    return spans_rows, field.placement.side is None, is_chunked, field.width * field.source.dtype.itemsize
+    return spans_rows, field.placement.side is None, is_chunked, field.width * field.dtype.itemsize
 
 
 def _row_units(field: Field, chunks: Units) -> Units:

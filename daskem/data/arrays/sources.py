@@ -1,15 +1,18 @@
 """Arrays of any number of axes, wherever they lie, before it is settled which axes hold the features."""
 
-import sys
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from daskem.data.arrays.conventions import Decoding, Gaps
 from daskem.data.rows import Box
 from daskem.records import Array, Tree
+
+if TYPE_CHECKING:
+    import dask.array
 
 Load = Callable[[], Array]
 Units = tuple[int | tuple[int, ...], ...]
@@ -55,16 +58,15 @@ class MemorySource(Source):
 class DaskSource(Source):
     """Has no loader, since the blocks of all Dask arrays of a part come from one graph."""
 
-    def __init__(self, array: Any, paths: tuple[str, ...] = ()) -> None:
+    def __init__(self, array: "dask.array.Array", paths: tuple[str, ...] = ()) -> None:
         from dask.array.utils import meta_from_array
 
         self.array, self.shape, self.dtype, self.chunks = array, array.shape, array.dtype, array.chunks
         self.masked, self.paths = isinstance(meta_from_array(array), np.ma.MaskedArray), paths
 
 
-def is_instance(source: object, module: str, *names: str) -> bool:
-    """Imports nothing: an object of a class exists only once its module is loaded."""
-    return any(isinstance(source, getattr(sys.modules.get(module), name, ())) for name in names)
+def no_labels(dim: Hashable) -> None:
+    return None
 
 
 @dataclass(frozen=True)
@@ -76,6 +78,9 @@ class Variable:
     attrs: Mapping[Hashable, Tree] = field(default_factory=dict)
     coords: Any = None
     """xarray's coordinates, where results are to be xarray objects."""
+    decoding: Decoding | None = None
+    labels: Callable[[Hashable], Array | None] = field(default=no_labels)
+    """The coordinate along a dimension, if there is one."""
 
 
 @dataclass(frozen=True)
@@ -83,14 +88,14 @@ class Group:
     """Variables by name: an xarray Dataset, a zarr group or an HDF5 file."""
 
     title: str
-    get: Callable[[str], Variable | None]
+    get: Callable[[str, Gaps], Variable | None]
     list_names: Callable[[], Sequence[str]]
     is_dataset: bool = False
     """Whether the variables share dimensions, so that each is a feature unless the user says otherwise."""
     attrs: Mapping[Hashable, Tree] = field(default_factory=dict)
 
-    def variable(self, name: str) -> Variable:
-        if (found := self.get(name)) is None:
+    def variable(self, name: str, gaps: Gaps) -> Variable:
+        if (found := self.get(name, gaps)) is None:
             raise ValueError(f"{self.title} has no array {name!r}. It has: {self.listing()}.")
         return found
 

@@ -12,6 +12,7 @@ import pyarrow.csv
 import pyarrow.parquet
 
 from daskem.data.output.batches import Columns, batches
+from daskem.data.output.destination import MARK
 from daskem.data.rows import Output, RowResult, Rows
 from daskem.data.tables.table import unique_names
 from daskem.drafts import PathLike
@@ -48,7 +49,9 @@ def _writer(
 ) -> pyarrow.csv.CSVWriter | pyarrow.parquet.ParquetWriter:
     if format == "csv":
         return pyarrow.csv.CSVWriter(path, schema)
-    return pyarrow.parquet.ParquetWriter(path, schema, compression="zstd", write_page_checksum=True)
+    return pyarrow.parquet.ParquetWriter(
+        path, schema.with_metadata({MARK: "results"}), compression="zstd", write_page_checksum=True
+    )
 
 
 def _arrow_table(columns: Columns) -> pa.Table:

@@ -8,9 +8,10 @@ import numpy as np
 
 from daskem.blocks import Block
 from daskem.data.arrays.sources import COPY_ATTRIBUTE
+from daskem.data.assembly import FACTORS
 from daskem.data.description import probe
 from daskem.data.opening import open
-from daskem.data.output.destination import check_destination, staged
+from daskem.data.output.destination import MARK, check_output, staged
 from daskem.data.rows import Box, Data, Output, RowResult, Rows
 from daskem.drafts import PathLike
 from daskem.records import Array
@@ -34,7 +35,7 @@ def write(
 ) -> None:
     """Write what `rows.map(function, outputs)` gave, from one read: Parquet or CSV by suffix, else zarr."""
     table_format = _table_format(path)
-    with staged(rows, path, overwrite) as staging:
+    with staged(rows, path, overwrite, "results") as staging:
         if table_format:
             from daskem.data.output.table_writer import write_table
 
@@ -42,7 +43,7 @@ def write(
         else:
             from daskem.data.output.zarr_writer import write_zarr
 
-            write_zarr(rows, results, outputs, staging)
+            write_zarr(rows, results, outputs, staging, {MARK: "results"})
 
 
 def convert(X: Data, path: PathLike, *, overwrite: bool = False) -> None:
@@ -52,16 +53,16 @@ def convert(X: Data, path: PathLike, *, overwrite: bool = False) -> None:
     rows = open(X)
     if _table_format(path):
         raise ValueError(f"A copy is a zarr store, so {path} is a misleading name. End it in .zarr.")
-    check_destination(rows, path, overwrite)
+    check_output(rows, path, overwrite, "copy")
     dtype = np.result_type(rows.dtype, np.float32) if rows.masks else rows.dtype
     outputs = {"values": Output(dtype, "feature", rows.feature_names or range(rows.n_features))}
-    if probe(rows, _is_weighted):
-        outputs["weights"] = Output(np.float64)
+    factors = probe(rows, _factor_names)
+    outputs |= dict.fromkeys(factors, Output(np.float64))
     results = rows.map(_contents, outputs)
     names = {"feature_names": list(rows.feature_names)} if rows.feature_names else {}
-    contents = {"has_coordinates": has_coordinates(results), "has_weights": "weights" in outputs}
-    with staged(rows, path, overwrite) as staging:
-        write_zarr(rows, results, outputs, staging, {"values": names}, {COPY_ATTRIBUTE: contents})
+    contents = {"has_coordinates": has_coordinates(results), "columns": factors}
+    with staged(rows, path, overwrite, "copy") as staging:
+        write_zarr(rows, results, outputs, staging, {MARK: "copy", COPY_ATTRIBUTE: contents}, {"values": names})
 
 
 def _table_format(path: PathLike) -> Literal["parquet", "csv"] | None:
@@ -71,10 +72,10 @@ def _table_format(path: PathLike) -> Literal["parquet", "csv"] | None:
     return _TABLE_FORMATS.get(suffix)
 
 
-def _is_weighted(block: Block) -> bool:
-    return block.stored_weights is not None
+def _factor_names(block: Block) -> list[str]:
+    return [name for name in FACTORS if name in block.side]
 
 
 def _contents(block: Block, number: int, region: Box | None) -> dict[str, Array]:
     values = block.stored if block.observed is None else np.where(block.observed[:, None], block.stored, np.nan)
-    return {"values": values} if block.stored_weights is None else {"values": values, "weights": block.stored_weights}
+    return block.side | {"values": values}

@@ -61,8 +61,8 @@ def write_zarr(
     results: Mapping[str, RowResult],
     outputs: Mapping[str, Output],
     path: Path,
+    root_attrs: Mapping[str, Tree],
     array_attrs: Mapping[str, Mapping[str, Tree]] | None = None,
-    group_attrs: Mapping[str, Tree] | None = None,
 ) -> None:
     """One plain array if that holds everything, else a group that xarray opens. `path.parent` is scratch."""
     labelled = has_coordinates(results)
@@ -93,7 +93,7 @@ def write_zarr(
             fill_value={"f": np.nan, "i": -1}.get(array.dtype.kind, 0),
             compressors=_COMPRESSOR,
             dimension_names=dims if is_group or rows.dims else None,
-            attributes={**attrs, **(array_attrs or {}).get(name, {})},
+            attributes={**attrs, **({} if is_group else root_attrs), **(array_attrs or {}).get(name, {})},
         )
         targets.append(target)
     writers = [_ChunkWriter(path / target.path, target.metadata) for target in targets]
@@ -101,7 +101,7 @@ def write_zarr(
     if any(len(stored_keys(store, target.path)) <= target.nchunks for target in targets):
         raise FileNotFoundError(_UNSEEN.format(path.parent))
     if is_group:
-        zarr.open_group(store, mode="r+").attrs.update(group_attrs or {})
+        zarr.open_group(store, mode="r+").attrs.update(root_attrs)
         with warnings.catch_warnings():
             # zarr warns that format 3 does not yet specify this, and xarray warns where it is left out.
             warnings.filterwarnings("ignore", "Consolidated metadata", ZarrUserWarning)

@@ -1,21 +1,49 @@
-"""Arrow columns as NumPy arrays."""
+"""Arrow tables in memory, and Arrow columns as NumPy arrays."""
+
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
 
 from daskem.blocks import Block
-from daskem.data.tables.table import Choice, Column
+from daskem.data.labels import are_positions
+from daskem.data.rows import Data, Part
+from daskem.data.tables.table import SAVED_INDEX, Choice, Column, Plan, Table, unique_names
 
 _NUMPY_NAMES = {"halffloat": "float16", "float": "float32"}
 """Arrow's own conversion of types needs pandas."""
 
 
-def describe(arrow_type: pa.DataType, is_index: bool) -> Column:
+class ArrowTable(Table):
+    """From anything that has Arrow's stream interface, such as a polars frame."""
+
+    in_memory = True
+
+    def __init__(self, source: Data) -> None:
+        self._table = pa.RecordBatchReader.from_stream(source).read_all()
+        self.held = self._table if isinstance(source, pa.RecordBatchReader) else None
+        self.n_rows, self.columns = self._table.num_rows, columns_of(self._table.schema, "The table")
+        self.named = not are_positions([name for name, column in self.columns.items() if not column.is_index])
+
+    def plan(self, choice: Choice) -> Plan:
+        return Plan([Part(partial(block_of, self._table, choice))])
+
+
+def columns_of(schema: pa.Schema, where: str) -> dict[str, Column]:
+    unique_names(schema.names, where)
+    index = [SAVED_INDEX, *(schema.pandas_metadata or {}).get("index_columns", [])]
+    return {
+        field.name: _describe(field.type, field.name in index or field.name.startswith("__index_level_"))
+        for field in schema
+    }
+
+
+def _describe(arrow_type: pa.DataType, is_index: bool) -> Column:
     if pa.types.is_decimal(arrow_type) or pa.types.is_null(arrow_type):
         return Column(np.dtype(np.float64), is_index=is_index)
     if pa.types.is_integer(arrow_type) or pa.types.is_floating(arrow_type) or pa.types.is_boolean(arrow_type):
         return Column(np.dtype(_NUMPY_NAMES.get(str(arrow_type), str(arrow_type))), is_index=is_index)
-    is_text = pa.types.is_string(arrow_type) or pa.types.is_large_string(arrow_type)
+    is_text = arrow_type in (pa.string(), pa.large_string(), pa.string_view())
     return Column(None, "text" if is_text else f"values of type {arrow_type}", is_index)
 
 
@@ -26,4 +54,11 @@ def block_of(table: pa.Table, choice: Choice) -> Block:
     for position, name in enumerate(choice.features):
         if chunks := table[name].cast(target, safe=False).chunks:
             np.concatenate([chunk.to_numpy(zero_copy_only=False) for chunk in chunks], out=values[:, position])
-    return Block(values, side={name: table[name].to_numpy() for name in choice.extras})
+        if choice.nodata is not None:
+            own = table[name].type
+            is_narrower = pa.types.is_floating(own) and own.bit_width < target.bit_width
+            nodata = np.dtype(f"f{own.bit_width // 8}").type(choice.nodata) if is_narrower else choice.nodata
+            values[values[:, position] == nodata, position] = np.nan
+    return Block(
+        values, side={name: table[name].combine_chunks().to_numpy(zero_copy_only=False) for name in choice.extras}
+    )

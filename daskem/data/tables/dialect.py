@@ -10,7 +10,10 @@ BOOLEANS = frozenset({"True", "TRUE", "true", "False", "FALSE", "false"})
 # Wider than what can be parsed, so that a number in a strange form is reported instead of taken for a name.
 _NUMBER = re.compile(r"[-+−(]?(?:[.,]?\d[\d.,\xa0\u202f]*(?:e[-+]?\d+)?|inf(?:inity)?)[-)%]?", re.IGNORECASE)
 _FRACTION = re.compile(r"[-+]?\d*([.,])\d+(?:e[-+]?\d+)?", re.IGNORECASE)
-_FRACTION_OR_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
+_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
+
+
+csv.field_size_limit(2**31 - 1)  # or a long text cell would be an error
 
 
 def is_number(cell: str) -> bool:
@@ -36,19 +39,12 @@ def find_delimiter(lines: Sequence[str]) -> str:
     return max([*present, ","], key=share_of_numbers)
 
 
-def find_decimal(cells: Iterable[str], delimiter: str, where: str) -> str:
+def find_decimal(cells: Iterable[str]) -> str | None:
     """The mark of the numbers that can be read in one way only. 1,234 and 1.234 prove nothing."""
-    votes = {".": 0, ",": 0}
-    doubtful = None
-    for cell in cells:
-        if match := _FRACTION.fullmatch(cell):
-            if not _FRACTION_OR_THOUSANDS.fullmatch(cell):
-                votes[match[1]] += 1
-            elif match[1] == "," or delimiter == ";":
-                doubtful = doubtful or cell
-    if doubtful and not any(votes.values()):
-        raise ValueError(
-            f"In {where}, {doubtful!r} could be a fraction or have a thousands separator. For a fraction, "
-            f"pass decimal={doubtful[-4]!r} (--decimal). Otherwise save the numbers without separators."
-        )
-    return max(votes, key=votes.__getitem__)
+    marks = [match[1] for cell in cells if (match := _FRACTION.fullmatch(cell)) and not _THOUSANDS.fullmatch(cell)]
+    return max(".,", key=marks.count) if marks else None
+
+
+def is_doubtful(cell: str, delimiter: str) -> bool:
+    """Whether it could be a fraction or have a thousands separator."""
+    return _THOUSANDS.fullmatch(cell) is not None and (cell[-4] == "," or delimiter == ";")

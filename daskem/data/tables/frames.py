@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from daskem.blocks import Block
+from daskem.data.labels import are_positions
 from daskem.data.rows import Part
 from daskem.data.tables.table import SAVED_INDEX, Choice, Column, Plan, Table, unique_names
 from daskem.records import Array
@@ -19,8 +20,8 @@ class FrameTable(Table):
         self.in_memory = isinstance(frame, pd.DataFrame | pd.Series)
         self.frame = frame.to_frame() if frame.ndim == 1 else frame
         self.n_rows = len(frame) if self.in_memory else None
-        self.named = all(isinstance(label, str) for label in self.frame.columns)
         names = unique_names([str(label) for label in self.frame.columns], "The dataframe")
+        self.named = not are_positions(names)
         self._labels = dict(zip(names, self.frame.columns, strict=True))
         self.columns = {name: self._describe(name, dtype) for name, dtype in zip(names, self.frame.dtypes, strict=True)}
 
@@ -52,10 +53,18 @@ def _block(labels: Mapping[str, Hashable], choice: Choice, frame: pd.DataFrame) 
         values = features.to_numpy(choice.dtype)
     else:
         values = features.to_numpy(choice.dtype, na_value=np.nan)
-    return Block(values, side={name: _extra(frame[labels[name]]) for name in choice.extras})
+    if choice.nodata is not None:
+        marked = np.column_stack([_equals(features.iloc[:, j], choice.nodata) for j in range(features.shape[1])])
+        values = np.where(marked, np.nan, values) if marked.any() else values
+    return Block(values, side={name: plain_column(frame[labels[name]]) for name in choice.extras})
 
 
-def _extra(series: pd.Series) -> Array:
+def _equals(series: pd.Series, nodata: float) -> Array:
+    own = np.dtype(getattr(series.dtype, "numpy_dtype", series.dtype))
+    return np.asarray(series.to_numpy(own if own.kind == "f" else float, na_value=np.nan) == nodata)
+
+
+def plain_column(series: pd.Series) -> Array:
     """NaN or None stands for pandas' NA, which has no truth value."""
     if not series.hasnans:
         return np.asarray(series.to_numpy())

@@ -2,27 +2,27 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from math import ceil
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from daskem.blocks import Block
+from daskem.data.labels import are_positions
 from daskem.data.planning import PART_BYTES, SMALLEST_ROW_BYTES, one_after_another
 from daskem.data.rows import Part
-from daskem.data.tables.arrow import block_of, describe
+from daskem.data.tables.arrow import block_of, columns_of
 from daskem.data.tables.files import File
 from daskem.data.tables.streams import item_of_stream
 from daskem.data.tables.table import (
-    SAVED_INDEX,
     Choice,
     Column,
     Plan,
     Table,
-    are_positions,
     check_present,
-    unique_names,
 )
 from daskem.runtime.threads import map_in_threads
 
@@ -36,20 +36,20 @@ class ParquetTable(Table):
     def __init__(self, files: Sequence[File]) -> None:
         self._files = files
         self._schemas, self._group_lengths = zip(*map_in_threads(_read_footer, files), strict=True)
-        self.paths = tuple(file.url for file in files)
         self.n_rows = sum(map(sum, self._group_lengths))
-        self.columns = _columns(self._schemas[0], files[0])
-        # A later file that stores a column more precisely must not be rounded to the first one's type.
-        doubles = {field.name for schema in self._schemas for field in schema if field.type == pa.float64()}
-        for name in doubles & self.columns.keys():
-            self.columns[name] = describe(pa.float64(), self.columns[name].is_index)
+        self._columns = [columns_of(schema, file.url) for schema, file in zip(self._schemas, files, strict=True)]
+        self.columns = dict(self._columns[0])
+        # No file's numbers may be rounded to another's type.
+        for name, first in self.columns.items():
+            types = {each[name].dtype for each in self._columns if name in each}
+            if len(types) > 1 and all(each is not None for each in types):
+                self.columns[name] = replace(first, dtype=np.result_type(*types))
         self.named = not are_positions([name for name, column in self.columns.items() if not column.is_index])
 
     def plan(self, choice: Choice) -> Plan:
         row_bytes = max(SMALLEST_ROW_BYTES, choice.dtype.itemsize * len(choice.names))
         counted: list[tuple[Part, int]] = []
-        for file, schema, lengths in zip(self._files, self._schemas, self._group_lengths, strict=True):
-            columns = _columns(schema, file)
+        for file, columns, lengths in zip(self._files, self._columns, self._group_lengths, strict=True):
             check_present(choice.names, columns, file.url)
             for name in choice.features:
                 if columns[name].dtype is None:
@@ -57,15 +57,6 @@ class ParquetTable(Table):
             counted += _parts(file, lengths, choice, row_bytes)
         empty = Part(partial(_read_groups, self._files[0], [], choice)), 0
         return Plan(one_after_another(*zip(*counted or [empty], strict=True)))
-
-
-def _columns(schema: pa.Schema, file: File) -> dict[str, Column]:
-    unique_names(schema.names, file.url)
-    index = [SAVED_INDEX, *(schema.pandas_metadata or {}).get("index_columns", [])]
-    return {
-        field.name: describe(field.type, field.name in index or field.name.startswith("__index_level_"))
-        for field in schema
-    }
 
 
 def _parts(file: File, group_lengths: Sequence[int], choice: Choice, row_bytes: int) -> Iterator[tuple[Part, int]]:

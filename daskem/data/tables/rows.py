@@ -9,11 +9,12 @@ import numpy as np
 from daskem.blocks import Block
 from daskem.data.arrays.arrangement import arrange_array
 from daskem.data.arrays.rows import ArrayRows
-from daskem.data.assembly import MASK, WEIGHTS, Assembly, Placement
+from daskem.data.assembly import MASK, RESERVED, Assembly, Placement
+from daskem.data.labels import as_series, find_names, in_row_order, is_instance, lacking
 from daskem.data.locating import Locator
 from daskem.data.output.results import lazy_results
 from daskem.data.planning import boxes, lengths_of
-from daskem.data.rows import Data, Graph, Output, Part, RowFunction, RowResult, Rows
+from daskem.data.rows import Data, Graph, Output, Part, Reading, RowFunction, RowResult, Rows
 from daskem.data.tables.table import Choice, Plan, Table, check_present, unique_names
 from daskem.records import Array
 
@@ -38,6 +39,7 @@ class TableRows(Rows):
         check_present([*(self.chosen or ()), *self._extras], columns, "The table")
         others = tuple(name for name in columns if not columns[name].is_index and name not in self._extras)
         self._features = others if self.chosen is None else self.chosen
+        self.keeps_order = self.table.in_memory or self.table.frame is None  # a shuffle has no order
         self.n_features = len(self._features)
         self.feature_names = self._features if self.table.named else None
         self.shape = None if self.table.n_rows is None else (self.table.n_rows,)
@@ -64,11 +66,29 @@ class TableRows(Rows):
     def attach(self, name: str, column: Data) -> "TableRows":
         if column is None:
             return self
+        if self.table.frame is not None and (series := as_series(column)) is not None:
+            index = self.table.frame.index
+            column = in_row_order(series, name, index if self.in_memory else index.compute())
+        if is_instance(column, "pandas", "Series"):
+            from daskem.data.tables.frames import plain_column
+
+            column = plain_column(column)
         per_row = column if isinstance(column, str) else np.asanyarray(column)
         return replace(self, attached=(*self.attached, (name, per_row)))
 
     def with_features(self, names: Sequence[str]) -> "TableRows":
-        return replace(self, chosen=tuple(unique_names(names, "The choice of features")))
+        own = list(self.table.columns)
+        if (positions := find_names(unique_names(names, "The choice of features"), own)) is None:
+            raise ValueError(f"The table lacks the columns {lacking(names, own)}.")
+        return replace(self, chosen=tuple(own[position] for position in positions))
+
+    def answers_to(self, names: Sequence[str]) -> bool:
+        """Without names of their own, columns are still labelled 0, 1, 2."""
+        return self.table.named or (self.chosen is None and set(names) <= self.table.columns.keys())
+
+    def own_reading(self) -> Reading:
+        variables = self.chosen if self.chosen or self.table.named else self._features
+        return Reading(self.n_features, self.nodata, variables, are_all=self.chosen is None)
 
     def map(self, function: RowFunction, outputs: Mapping[str, Output]) -> dict[str, RowResult]:
         if self.in_memory:
@@ -80,19 +100,21 @@ class TableRows(Rows):
         if not self._features:
             raise ValueError(f"The table has no columns left to use as features. {_CHOOSE}")
         columns = self.table.columns
-        extras = [given for name, given in self.attached if isinstance(given, str) and name in (MASK, WEIGHTS)]
+        extras = [given for name, given in self.attached if isinstance(given, str) and name in RESERVED]
         if unfit := [name for name in (*self._features, *extras) if columns[name].dtype is None]:
             causes = " ".join(f"Column {name!r} holds {columns[name].content}." for name in unfit)
             raise ValueError(f"{causes} Only numbers can be fitted. {_CHOOSE}")
         if self.chosen is None and columns[first := self._features[0]].counts_rows:
             raise ValueError(f"Column {first!r} counts the rows, so it is probably not a feature. {_CHOOSE}")
-        return self.table.plan(Choice(self._features, self.dtype, self._extras))
+        return self.table.plan(Choice(self._features, self.dtype, self._extras, self.nodata))
 
     @cached_property
     def _as_arrays(self) -> ArrayRows:
-        block, locate = self._plan.parts[0].read(), Locator().variable
-        axes, fields, _ = arrange_array(locate(block.stored), None)
-        rows = ArrayRows(axes, tuple(fields), self.feature_names, locate, self.nodata)
+        block, locator = self._plan.parts[0].read(), Locator()
+        axes, fields, *_ = arrange_array(locator.variable(block.stored), None)
+        rows = ArrayRows(
+            axes=axes, fields=fields, feature_names=self.feature_names, open_variable=partial(locator.beside, None)
+        )
         for name, given in self.attached:
             rows = rows.attach(name, block.side[given] if isinstance(given, str) else given)
         return rows
@@ -100,7 +122,7 @@ class TableRows(Rows):
     @cached_property
     def _parts(self) -> list[Part]:
         placements = [Placement(None, (0,), (1,)), *(Placement(name, (0,)) for name, _ in self.attached)]
-        read, parts = partial(_read, Assembly(tuple(placements), self.nodata)), self._plan.parts
+        read, parts = partial(_read, Assembly(tuple(placements))), self._plan.parts
         attached = [given for _, given in self.attached]
         if all(isinstance(given, str) for given in attached):
             return [replace(part, read=partial(read, part.read, attached)) for part in parts]

@@ -4,14 +4,24 @@ from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
 from daskem.data.rows import Graph, Part
+from daskem.records import Tree
 
 SAVED_INDEX = "Unnamed: 0"
 """What pandas calls its own index after a round trip through CSV."""
+
+
+class TextOptions(NamedTuple):
+    """What is None is detected."""
+
+    delimiter: str | None = None
+    decimal: str | None = None
+    header: bool | None = None
+    skip_lines: int | Sequence[int] | None = None
 
 
 @dataclass(frozen=True)
@@ -33,6 +43,8 @@ class Choice:
     features: tuple[str, ...]
     dtype: np.dtype
     extras: tuple[str, ...]
+    nodata: float | None = None
+    """It is compared in each column's own type, before that is widened."""
 
     @property
     def names(self) -> list[str]:
@@ -53,17 +65,15 @@ class Table(ABC):
     n_rows: int | None = None
     paths: tuple[str, ...] = ()
     in_memory = False
-    frame: Any = None
+    is_text = False
+    held: Tree = None
+    """What to open in place of a stream that it has used up."""
+    frame: Tree = None
     """The dataframe that it stands for, if any, whose index goes with written results."""
 
     @abstractmethod
     def plan(self, choice: Choice) -> Plan:
         """Parts of about `PART_BYTES`, in order."""
-
-
-def are_positions(names: Sequence[str]) -> bool:
-    """Whether these are pandas' default column labels, as files store them."""
-    return all(name == str(position) for position, name in enumerate(names))
 
 
 def unique_names(names: Sequence[str], where: str) -> Sequence[str]:

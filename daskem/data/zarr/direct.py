@@ -55,7 +55,9 @@ class DirectReader:
             is_plain and set(names) <= _COMPRESSORS | {"crc32c"} and np.little_endian and array.dtype.kind in "biuf"
         ):
             return None
-        return DirectReader(folder, array.metadata, array.dtype, array.chunks, tuple(names[::-1]), array.shards)
+        # In format 3 the codec has the byte order, whatever the array's type in memory.
+        dtype = array.dtype if stored["zarr_format"] == 2 else array.dtype.newbyteorder("<")
+        return DirectReader(folder, array.metadata, dtype, array.chunks, tuple(names[::-1]), array.shards)
 
     def read(self, box: Box) -> Array | None:
         result = np.empty([side.stop - side.start for side in box], self.dtype)

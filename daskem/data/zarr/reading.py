@@ -20,6 +20,7 @@ from zarr.buffer import default_buffer_prototype
 from zarr.core.sync import sync
 from zarr.storage import LocalStore, StorePath, WrapperStore, ZipStore
 
+from daskem.data.arrays.conventions import ambiguous_gaps
 from daskem.data.rows import Box
 from daskem.data.zarr.direct import DirectReader
 from daskem.records import Array
@@ -43,11 +44,7 @@ class StoredArray:
     """The decoded fill value, unless it is known whether that stands for data or for missing cells."""
 
     def ambiguous(self, lacking: str) -> ValueError:
-        return ValueError(
-            f"{self.title} lacks {lacking}. Either they hold only the fill value {self.doubtful_fill}, or writing "
-            f"was interrupted. Pass nodata={self.doubtful_fill} (--nodata) to leave such cells out, or "
-            'absent_chunks="fill" (--absent-chunks fill) to take them as data.'
-        )
+        return ambiguous_gaps(self.title, lacking, self.doubtful_fill)
 
     def read(self, box: Box, absent: frozenset[str]) -> Array:
         """The values in the box. Only the chunks whose keys are in `absent` may be missing."""

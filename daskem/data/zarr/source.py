@@ -1,7 +1,7 @@
 """zarr arrays and groups as sources."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Hashable
 from dataclasses import replace
 from functools import partial
 from itertools import product
@@ -12,17 +12,19 @@ import numpy as np
 import zarr
 from zarr.abc.store import Store
 from zarr.core.sync import sync
-from zarr.storage import LocalStore, MemoryStore, StorePath, ZipStore
+from zarr.storage import FsspecStore, LocalStore, MemoryStore, StorePath, ZipStore
 
-from daskem.data.arrays.labelled import decode, open_stored_dataset, packing_of
+from daskem.data.arrays.conventions import Decoding, Gaps, decoding_of, holds_dates, numbers_in
+from daskem.data.arrays.labelled import decoded_dates, open_stored_dataset
 from daskem.data.arrays.sources import COPY_ATTRIBUTE, Group, Load, Source, Variable
 from daskem.data.rows import Box, StorageOptions
 from daskem.data.zarr.direct import DirectReader
 from daskem.data.zarr.reading import StoredArray, StrictStore, ZarrArray, open_zip
+from daskem.records import Array, Tree
 
 
 class ZarrSource(Source):
-    def __init__(self, array: Any, nodata: float | None, fill_absent: bool) -> None:
+    def __init__(self, array: ZarrArray, gaps: Gaps) -> None:
         store, self.paths = _portable(array.store), _store_paths(array.store)
         title = "/".join((*self.paths, array.path)).rstrip("/") or "The zarr array"
         stored = StoredArray(title, store, array.path, replace(array.metadata, attributes={}))
@@ -35,24 +37,23 @@ class ZarrSource(Source):
         self._stored = replace(stored, layout=layout, direct=direct)
         if tuple((self._stored.layout or {})["shape"]) != array.shape:
             raise ValueError(f"{title} was resized after it was opened. Open it again.")
-        self._packing = packing_of(array)
+        self.decoding = _decoding(array)
         # Format 2 may leave the fill value open, and then zarr reads zeros.
         fill = np.zeros(1, array.dtype) if array.fill_value is None else np.full(1, array.fill_value, array.dtype)
-        fill = decode(fill, self._packing)
-        self.shape, self.dtype, self.chunks, self.shards = array.shape, fill.dtype, array.chunks, array.shards
+        self.shape, self.dtype, self.chunks, self.shards = array.shape, array.dtype, array.chunks, array.shards
         self.in_memory = isinstance(store, MemoryStore)  # No other process can see it.
 
         self._key_shape: tuple[int, ...] = array.shards or array.chunks
         expected = self._keys(tuple(slice(0, size) for size in self.shape))
         self._absent = expected - stored_keys(stored.open_store(), array.path)
-        if not (fill_absent or fill[0] != fill[0] or (nodata is not None and fill[0] == nodata)):
-            self._stored = replace(self._stored, doubtful_fill=str(fill[0]))
+        if (doubt := gaps.doubt(fill, array.attrs.asdict(), self.decoding)) is not None:  # type: ignore[arg-type]
+            self._stored = replace(self._stored, doubtful_fill=doubt)
             if self._absent:
                 raise self._stored.ambiguous(f"{len(self._absent)} of its {len(expected)} chunks")
 
     def loader(self, box: Box) -> Load:
         absent = self._absent & self._keys(box) if self._absent else frozenset()
-        return partial(_load, self._stored, box, absent, self._packing)
+        return partial(self._stored.read, box, absent)
 
     def strict(self, array: ZarrArray) -> ZarrArray:
         """The array for others to read, such that a chunk that has gone is an error."""
@@ -66,21 +67,20 @@ class ZarrSource(Source):
         return frozenset(prefix + self._stored.metadata.encode_chunk_key(index) for index in indices)
 
 
-def open_zarr(
-    source: Any, inner: str, nodata: float | None, fill_absent: bool, storage_options: StorageOptions
-) -> Variable | Group:
+def open_zarr(source: Any, inner: str, gaps: Gaps, storage_options: StorageOptions) -> Variable | Group:
     """`source` is an array, a group, a store, a URL or a path, and `inner` a path within a zip file."""
 
-    def variable(array: Any) -> Variable:
-        return Variable(ZarrSource(array, nodata, fill_absent), _dimension_names(array), array.attrs.asdict())
+    def variable(array: ZarrArray, gaps: Gaps) -> Variable:
+        stored, attrs = ZarrSource(array, gaps), dict[Hashable, Tree](array.attrs.items())
+        return Variable(stored, _dimension_names(array), attrs, None, stored.decoding, partial(_labels_beside, array))
 
     node = _open_node(source, inner, storage_options)
     if isinstance(node, zarr.Array):
-        return variable(node)
+        return variable(node, gaps)
 
-    def get(name: str) -> Variable | None:
+    def get(name: str, gaps: Gaps) -> Variable | None:
         member = node.get(name)
-        return variable(member) if isinstance(member, zarr.Array) else None
+        return variable(member, gaps) if isinstance(member, zarr.Array) else None
 
     def list_names() -> list[str]:
         return [name for name, member in node.members(max_depth=None) if isinstance(member, zarr.Array)]
@@ -138,8 +138,8 @@ def stored_keys(store: Store, path: str) -> set[str]:
     return sync(collect())
 
 
-def _dimension_names(array: Any) -> tuple[str, ...] | None:
-    names = getattr(array.metadata, "dimension_names", None) or array.attrs.get("_ARRAY_DIMENSIONS")
+def _dimension_names(array: ZarrArray) -> tuple[str, ...] | None:
+    names: Tree = getattr(array.metadata, "dimension_names", None) or array.attrs.get("_ARRAY_DIMENSIONS")
     return tuple(names) if names and all(names) and len(set(names)) == array.ndim else None
 
 
@@ -157,5 +157,26 @@ def _is_dataset(group: Any) -> bool:
     return bool(sizes) and not {"multiscales", "ome"} & set(group.attrs)
 
 
-def _load(stored: StoredArray, box: Box, absent: frozenset[str], packing: Mapping[str, Any]) -> Any:
-    return decode(stored.read(box, absent), packing)
+def _decoding(array: ZarrArray) -> Decoding | None:
+    attrs = dict[Hashable, Tree](array.attrs.items())
+    if array.metadata.zarr_format == 2 and "_ARRAY_DIMENSIONS" in attrs and array.fill_value is not None:
+        # Here xarray keeps the sentinel as the fill value.
+        attrs["_FillValue"] = np.array([*numbers_in(attrs.get("_FillValue")), array.fill_value], object)
+    return decoding_of(attrs, array.dtype) if attrs or _dimension_names(array) else None
+
+
+def _labels_beside(array: ZarrArray, dim: Hashable) -> Array | None:
+    """The coordinate in the group that holds an array, which the array's own path leads past."""
+    store, folder = array.store, array.path.rpartition("/")[0]
+    if not array.path and isinstance(store, LocalStore):
+        store = LocalStore(store.root.absolute().parent, read_only=True)
+    elif not array.path and isinstance(store, FsspecStore) and "/" in store.path:
+        store = FsspecStore(store.fs, True, store.path.rpartition("/")[0])
+    try:
+        coordinate = zarr.open_group(store, mode="r", path=folder, use_consolidated=False).get(str(dim))
+    except (FileNotFoundError, PermissionError, ValueError):
+        return None
+    if not isinstance(coordinate, zarr.Array) or _dimension_names(coordinate) != (dim,):
+        return None
+    values, attrs = np.asarray(coordinate[:]), dict[Hashable, Tree](coordinate.attrs.items())
+    return decoded_dates(values, attrs) if holds_dates(attrs) else values

@@ -1,11 +1,9 @@
 """The data of one fit: its passes, on whichever scheduler, and its sample."""
 
-import hashlib
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -13,17 +11,14 @@ from daskem.blocks import Block, Survey, name_columns
 from daskem.data import Rows
 from daskem.data.planning import lengths_of
 from daskem.engine.loop import no_rows_message
+from daskem.engine.passes.digests import probe_digest
 from daskem.engine.passes.evaluation import Evaluation, Request, evaluate
 from daskem.engine.passes.jobs import ArrayPasses, BlockPasses, Listing, Passes
 from daskem.engine.passes.sampling import Sample, Sampling
 from daskem.engine.passes.screening import Holdout, Place, Places, Screen
-from daskem.engine.passes.stored import PartPasses
+from daskem.engine.passes.stored import PartPasses, Reader
 from daskem.protocols import Footprint
-from daskem.records import Array
 from daskem.runtime.blas import one_blas_thread
-
-if TYPE_CHECKING:
-    from daskem.runtime.schedulers import Compute
 
 _SAMPLE_ROWS, _MAX_SAMPLE_VALUES = 2**18, 2**24
 _SAMPLE_VALUES = 6 * _SAMPLE_ROWS
@@ -36,17 +31,14 @@ def sample_capacity(footprint: Footprint, n_features: int) -> int:
 
 
 class Dataset:
+    reads_once = False
+
     def __init__(self, rows: Rows, screen: Screen, resources: ExitStack) -> None:
         self.rows, self.screen, self._resources = rows, screen, resources
         resources.enter_context(screen.naming_columns())
+        self.reader = Reader(rows, resources)
         self.drawn: Sample | None = None
         self.seed = self.capacity = self._earlier_reads = 0
-
-    @cached_property
-    def _compute(self) -> "Compute":
-        from daskem.runtime.schedulers import scheduler  # Dask is slow to import, and data in memory does without
-
-        return self._resources.enter_context(scheduler())
 
     @cached_property
     def places(self) -> Places:
@@ -61,10 +53,10 @@ class Dataset:
             return lengths_of(self.rows.parts)
         self._earlier_reads += 1
         screen, numbers = Screen("drop", self.screen.feature_names), range(len(self.rows.parts))
-        return PartPasses(self.rows, numbers, Places(), screen, lambda: self._compute).run(Listing(_length))
+        return PartPasses(self.reader, numbers, Places(), screen).run(Listing(_length))
 
-    def some_parts(self, numbers: Sequence[int]) -> Passes:
-        return PartPasses(self.rows, numbers, self.places, self.screen, lambda: self._compute)
+    def some_parts(self, numbers: range | tuple[int, ...]) -> Passes:
+        return PartPasses(self.reader, numbers, self.places, self.screen)
 
     @cached_property
     def reads(self) -> Passes:
@@ -79,7 +71,7 @@ class Dataset:
         """One side of a split of the rows, on the same workers."""
         side = Dataset(self.rows, replace(self.screen, holdout=holdout), self._resources)
         if not self.rows.in_memory:
-            side._compute, side.places = self._compute, self.places
+            side.reader, side.places = self.reader, self.places
         return side
 
     def begin(self, seed: int, capacity: int) -> None:
@@ -122,14 +114,22 @@ class Dataset:
     def restore(self, sample: Sample | None, position: tuple[int, ...]) -> None:
         self.drawn, self._earlier_reads = sample, position[0] - self.reads.n_reads
 
+    def digest(self) -> int:
+        """Of all the rows that the fit has used so far."""
+        return self._digest
+
+    @cached_property
+    def _digest(self) -> int:
+        return self.reads.digest()
+
     def probe(self) -> str:
         """A digest of data in memory, or of the first, middle and last part of stored data."""
         if self.rows.in_memory:
             whole = self.rows.whole()
-            return _digest(whole.stored, whole.stored_weights, whole.observed)
+            return probe_digest(whole.stored, whole.stored_weights, whole.observed)
         if not (n_parts := len(self.rows.parts)):
             raise ValueError(no_rows_message(0))
-        return "".join(self.some_parts(sorted({0, n_parts // 2, n_parts - 1})).run(Listing(_part_digest)))
+        return "".join(self.some_parts(tuple(sorted({0, n_parts // 2, n_parts - 1}))).run(Listing(_part_digest)))
 
 
 def sampling_of(passes: Passes, seed: int, capacity: int) -> Sampling:
@@ -150,16 +150,8 @@ def _length(block: Block, place: Place) -> int:
     return place.n_read
 
 
-def _digest(*arrays: Array | None) -> str:
-    digest = hashlib.sha256()
-    for array in arrays:
-        for start in range(0, 0 if array is None else len(array), 8192):  # so that any layout costs only a small copy
-            digest.update(np.asarray(array)[start : start + 8192].astype("<f8").tobytes())
-    return digest.hexdigest()[:16]
-
-
 def _part_digest(block: Block, place: Place) -> str:
-    return _digest(block.stored, block.stored_weights)
+    return probe_digest(block.stored, block.stored_weights)
 
 
 @contextmanager

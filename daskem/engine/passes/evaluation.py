@@ -8,12 +8,13 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 
 from daskem.blocks import Block
+from daskem.engine.passes.evidence import Evidence, amount, together
 from daskem.engine.passes.jobs import Job, Listing, Passes, Result
 from daskem.engine.passes.sampling import Sample, Sampling
 from daskem.engine.passes.screening import Place
 from daskem.protocols import Footprint, Model, SequenceModel
 from daskem.records import Array, Record, Tree
-from daskem.statistics import add
+from daskem.statistics import add, scale
 
 N_WORST_ROWS = 512
 
@@ -60,6 +61,29 @@ class Evaluation(Record):
     n_masked: int
     worst: WorstRows | None = None
     sample: Sample | None = None
+    evidence: Evidence | None = None
+    unit: float = 1.0
+    """How much of the data's own weights one unit of `weight` is."""
+
+    def counted(self) -> "Evaluation":
+        """In the unit in which the weight is the amount of evidence."""
+        is_counted = self.evidence is None or self.weight == 0
+        return self if is_counted else self._in_unit(self.unit * self.weight / amount(self.evidence, self.weight))
+
+    def as_given(self) -> "Evaluation":
+        """In the data's own unit, in which evaluations can be joined."""
+        return self._in_unit(1.0)
+
+    def _in_unit(self, unit: float) -> "Evaluation":
+        if (factor := self.unit / unit) == 1:
+            return self
+        worst = self.worst and WorstRows(
+            self.worst.rows.replace(stored_weights=self.worst.rows.weights * factor), self.worst.scores
+        )
+        statistics, log_likelihood = scale(self.statistics, factor), factor * self.log_likelihood
+        return self.replace(
+            statistics=statistics, log_likelihood=log_likelihood, weight=factor * self.weight, worst=worst, unit=unit
+        )
 
     def joined(self, later: "Evaluation") -> "Evaluation":
         return Evaluation(
@@ -70,6 +94,8 @@ class Evaluation(Record):
             self.n_masked + later.n_masked,
             _either(WorstRows.joined, self.worst, later.worst),
             _either(Sample.joined, self.sample, later.sample),
+            (self.evidence or later.evidence)
+            and together((self.evidence, self.weight), (later.evidence, later.weight)),
         )
 
 
@@ -97,7 +123,7 @@ class _EStep(Job[list[Evaluation]]):
                 if worst_below is not None and (scores := model.score_rows(params, block)) is not None:
                     below = np.flatnonzero(scores < worst_below)
                     worst = WorstRows(block[below], scores[below]).trimmed()
-            results.append(Evaluation(statistics, float(log_likelihood), *totals, worst, sample))
+            results.append(Evaluation(statistics, float(log_likelihood), *totals, worst, sample, place.evidence))
         return results
 
     @staticmethod

@@ -8,8 +8,10 @@ from functools import reduce
 from typing import ClassVar, Generic, TypeVar
 
 from daskem.blocks import Block
+from daskem.engine.passes.digests import portable_digest
 from daskem.engine.passes.screening import Place, Screen
 from daskem.protocols import Footprint
+from daskem.records import Array
 from daskem.runtime.threads import map_in_threads
 
 Result = TypeVar("Result")
@@ -59,6 +61,10 @@ class Passes(ABC):
     def n_parts(self, footprint: Footprint) -> int:
         """How many parts a job of this size sees."""
 
+    def digest(self) -> int:
+        """Of the rows as they are stored. It costs a read, unless a watched one has been made."""
+        raise NotImplementedError
+
     def splits_sequences(self, footprint: Footprint) -> bool:
         return self.n_parts(footprint) > 1
 
@@ -99,16 +105,20 @@ class ArrayPasses(_ThreadPasses):
     def __init__(self, read: Block, screen: Screen) -> None:
         self.read, self.screen = read, screen
         self.n_rows, self.n_features = read.stored.shape
-        self._clean: dict[tuple[int, int], Place] = {}
+        self._clean: dict[tuple[int, int], tuple[Place, dict[str, Array]]] = {}
 
     def _slice(self, number: int, rows: slice) -> tuple[Block, Place]:
         read, key = self.read[rows], (rows.start, rows.stop)
         if key in self._clean:
-            return read, self._clean[key]
+            place, side = self._clean[key]
+            return Block(read.stored, read.stored_weights, side=side), place
         block, place = self.screen(read, Place(number, rows.start))
         if block.stored is read.stored and not block.has_missing and block.breaks is None and read.observed is None:
-            self._clean[key] = place
+            self._clean[key] = place, block.side
         return block, place
+
+    def digest(self) -> int:
+        return portable_digest(self.read)
 
 
 class BlockPasses(_ThreadPasses):

@@ -11,13 +11,16 @@ from typing import ClassVar
 import numpy as np
 
 from daskem.blocks import CONTINUES, RESUMES, Block
+from daskem.engine.passes.evidence import Evidence, amount, together
 from daskem.engine.passes.jobs import Job
 from daskem.engine.passes.screening import Place
 from daskem.kernels.scans import uniforms
 from daskem.protocols import Footprint
-from daskem.records import Array, Record
+from daskem.records import Array, Record, Tree
 
 WINDOW = 512
+_LEAST_OBSERVATIONS = 64
+"""Of each column, where the data has them. EM hardly moves a seldom observed column from its start."""
 
 
 def _keys(rows: Block, numbers: Array, seed: int) -> Array:
@@ -25,6 +28,20 @@ def _keys(rows: Block, numbers: Array, seed: int) -> Array:
         return uniforms(numbers // WINDOW, seed)
     keys = uniforms(numbers, seed)
     return keys if rows.stored_weights is None else keys / rows.stored_weights
+
+
+def _for_rare_columns(rows: Block, keys: Array, threshold: float, capacity: int) -> Array | float:
+    """Higher thresholds for the rows that observe a column which the sample would otherwise hardly know."""
+    if not rows.has_missing:
+        return threshold
+    least = min(max(capacity // (4 * rows.n_features), 1), _LEAST_OBSERVATIONS)
+    n_observations = np.count_nonzero(~np.isnan(rows.stored[keys < threshold]), axis=0)
+    thresholds = np.full(len(rows), threshold)
+    for column in np.flatnonzero(n_observations < least):
+        observing = np.flatnonzero(~np.isnan(rows.stored[:, column]))
+        own = np.partition(keys[observing], least)[least] if len(observing) > least else np.inf
+        thresholds[observing] = np.maximum(thresholds[observing], own)
+    return thresholds
 
 
 class Sample(Record):
@@ -41,20 +58,27 @@ class Sample(Record):
     n_rows: int
     n_masked: int
     weight: float
+    evidence: Evidence | None = None
+
+    @property
+    def amount(self) -> float:
+        """How many rows all rows are worth."""
+        return amount(self.evidence, self.weight)
 
     @property
     def is_whole(self) -> bool:
         return bool(np.isinf(self.thresholds).all())
 
-    def thinned(self, capacity: int) -> "Sample":
+    def thinned(self, capacity: int, keeps_rare: bool = True) -> "Sample":
         if len(self.rows) <= capacity:
             return self
         keys = _keys(self.rows, self.numbers, self.seed)
-        return self._below(keys, np.partition(keys, capacity)[capacity])
+        threshold = np.partition(keys, capacity)[capacity]
+        return self._below(keys, _for_rare_columns(self.rows, keys, threshold, capacity) if keeps_rare else threshold)
 
-    def _below(self, keys: Array, threshold: float) -> "Sample":
+    def _below(self, keys: Array, threshold: Array | float) -> "Sample":
         kept = np.flatnonzero(keys < threshold)
-        thresholds = np.minimum(self.thresholds[kept], threshold)
+        thresholds = np.minimum(self.thresholds, threshold)[kept]
         return self.replace(rows=self.rows[kept], numbers=self.numbers[kept], thresholds=thresholds)
 
     def beyond(self, smaller: "Sample") -> "Sample":
@@ -65,7 +89,10 @@ class Sample(Record):
 
     def joined(self, *later: "Sample") -> "Sample":
         samples = [self, *later]
-        if sum(len(each.rows) for each in samples) > self.capacity:  # thinned first, to spare a worker's memory
+        # Thinned first, to spare a worker's memory, unless only all rows together tell which columns are rare.
+        if sum(len(each.rows) for each in samples) > self.capacity and not any(
+            each.rows.has_missing for each in samples
+        ):
             keys = [_keys(each.rows, each.numbers, self.seed) for each in samples]
             threshold = np.partition(np.concatenate(keys), self.capacity)[self.capacity]
             samples = [each._below(its_keys, threshold) for each, its_keys in zip(samples, keys, strict=True)]
@@ -78,7 +105,8 @@ class Sample(Record):
             n_rows=sum(each.n_rows for each in samples),
             n_masked=sum(each.n_masked for each in samples),
             weight=sum(each.weight for each in samples),
-        )
+            evidence=together(*((each.evidence, each.weight) for each in samples)),
+        ).thinned(self.capacity)
 
     def block(self) -> Block:
         """The rows in the data's order, weighted so that they stand for all rows."""
@@ -87,13 +115,14 @@ class Sample(Record):
             order = np.argsort(numbers)
             rows, numbers, thresholds = rows[order], numbers[order], thresholds[order]
         if self.is_whole:
-            return rows
+            factor = self.amount / self.weight
+            return rows if factor == 1 else rows.replace(stored_weights=factor * rows.weights)
         if rows.breaks is None:
             weights = np.maximum(rows.weights, 1 / thresholds)
-            return rows.replace(stored_weights=weights * (self.weight / weights.sum()))
+            return rows.replace(stored_weights=weights * (self.amount / weights.sum()))
         weights = rows.weights / np.minimum(thresholds, 1)
         resumes = (np.diff(numbers, prepend=-2) != 1) & (rows.breaks == CONTINUES)
-        weights *= self.weight / rows.total(weights)
+        weights *= self.amount / rows.total(weights)
         return rows.replace(stored_weights=weights, breaks=np.where(resumes, RESUMES, rows.breaks).astype(np.uint8))
 
 
@@ -109,16 +138,21 @@ class Sampling(Job[Sample]):
     footprint: Footprint = Job.footprint
 
     def __call__(self, rows: Block, place: Place) -> Sample:
-        numbers, threshold = place.row_numbers() + self.offset, np.inf
+        numbers = place.row_numbers() + self.offset
+        threshold: Tree = np.inf
         n_rows, weight = rows.n_observed, rows.total(rows.stored_weights)
         low, high = _ranges(rows.without_gaps().stored)
         kept = np.arange(len(rows))  # a copy even then: the user may go on to change the array
         if len(rows) > self.rows_per_part:
             threshold = self.rows_per_part / (weight if rows.breaks is None else len(rows))
-            kept = np.flatnonzero(_keys(rows, numbers, self.seed) < threshold)
-        rows, numbers = rows[kept], numbers[kept]
-        thresholds, n_masked = np.full(len(rows), threshold), place.n_read - n_rows
-        sample = Sample(rows, numbers, thresholds, self.seed, self.capacity, low, high, n_rows, n_masked, weight)
+            keys = _keys(rows, numbers, self.seed)
+            threshold = _for_rare_columns(rows, keys, threshold, self.capacity)
+            kept = np.flatnonzero(keys < threshold)
+        thresholds = np.broadcast_to(threshold, len(rows))[kept]
+        rows, numbers, n_masked = rows[kept], numbers[kept], place.n_read - n_rows
+        sample = Sample(
+            rows, numbers, thresholds, self.seed, self.capacity, low, high, n_rows, n_masked, weight, place.evidence
+        )
         return sample.thinned(self.capacity)
 
     @staticmethod

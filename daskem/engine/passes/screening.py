@@ -8,7 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from daskem.blocks import CONTINUES, STARTS, Block, name_columns
+from daskem.data.assembly import FACTORS, SAMPLE_WEIGHT
 from daskem.data.rows import Box
+from daskem.engine.passes.evidence import Evidence
 from daskem.kernels.scans import count_holes, uniforms
 from daskem.protocols import Missing, OutsideSupport
 from daskem.records import Array
@@ -25,6 +27,8 @@ class Place(NamedTuple):
     n_read: int = 0
     kept: Array | None = None
     """Which of the rows that were read are in the block. None for all."""
+    evidence: Evidence | None = None
+    """What the block's rows are worth, unless that is their weight."""
 
     def row_numbers(self) -> Array:
         """Each row's position in C order, which no chunking changes. Unique, at least, where it is unknown."""
@@ -81,14 +85,17 @@ class Screen:
     """The first row of each sequence, for models of sequences."""
     sequence_weights: Array | None = None
     holdout: Holdout | None = None
+    weights_are_counts: bool = False
+    """For a fit that version 0.1.0 began, which knew no relative weights."""
 
     def __call__(self, read: Block, place: Place) -> tuple[Block, Place]:
         values, weights, place = read.stored, read.stored_weights, place._replace(n_read=len(read))
         if values.dtype.kind == "f" and (values.itemsize not in (4, 8) or not values.dtype.isnative):
             values = values.astype(np.float64)
-        usable = read.observed
+        usable, breaks, side = read.observed, None, read.side
         if self.sequence_starts is not None:
             breaks, weights = self._in_sequence(read, place)
+            side = side if weights is None else side | {SAMPLE_WEIGHT: weights}
         if self.holdout is not None:
             included = self.holdout.includes(place.row_numbers(), self.sequence_starts is not None)
             usable = included if usable is None else usable & included
@@ -99,10 +106,14 @@ class Screen:
             usable, has_missing = self._sort_out_holes(values, usable)
         if usable is not None and usable.all():
             usable = None
-        if self.sequence_starts is not None:
-            return Block(values, weights, has_missing, usable, breaks, read.side), place
-        block = Block(values, weights, has_missing, side=read.side)
-        return (block, place) if usable is None else (block[usable], place._replace(kept=usable))
+        block = Block(values, weights, has_missing, usable, breaks, side)
+        if weights is not None and not self.weights_are_counts:
+            place = place._replace(evidence=Evidence.of(block))
+        if side:
+            block = block.replace(side={name: column for name, column in side.items() if name not in FACTORS})
+        if usable is None or breaks is not None:
+            return block, place
+        return block.without_gaps(), place._replace(kept=usable)
 
     @contextmanager
     def naming_columns(self) -> Iterator[None]:

@@ -1,15 +1,17 @@
 """Passes that go by the data's own parts."""
 
 from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
-from functools import partial, reduce
+from functools import cached_property, partial, reduce
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from daskem.blocks import Block
-from daskem.data.rows import Box, Rows
-from daskem.engine.passes.jobs import Job, Passes, Result
+from daskem.data.rows import Box, Rows, RowWork
+from daskem.engine.passes.digests import part_digest
+from daskem.engine.passes.jobs import Job, Listing, Passes, Result
 from daskem.engine.passes.screening import Places, Screen
 from daskem.protocols import Footprint
 from daskem.runtime.threads import map_in_threads
@@ -18,18 +20,73 @@ if TYPE_CHECKING:
     from daskem.runtime.schedulers import Compute
 
 
+class Reader:
+    """Reads stored rows for all passes of a fit."""
+
+    def __init__(self, rows: Rows, resources: ExitStack) -> None:
+        self.rows, self._resources = rows, resources
+        self.is_watching = False
+        """Whether passes carry a digest of their rows, which must be that of every earlier pass."""
+        self._digests: dict[Sequence[int], int] = {}
+
+    @cached_property
+    def _compute(self) -> "Compute":
+        from daskem.runtime.schedulers import scheduler  # Dask is slow to import, and data in memory does without
+
+        return self._resources.enter_context(scheduler())
+
+    def run(self, job: Job[Result], work: RowWork[Result], numbers: Sequence[int]) -> Result:
+        from daskem.data.tasks import Tasks
+
+        watched = partial(_with_digest, work, self.is_watching, self.rows.keeps_order)
+        # Results wait in memory for their siblings, so large ones get few.
+        fan_in = min(max(2**21 // job.footprint.n_sums, 2), 16)
+        tasks = Tasks(job.name, self.rows.parts, self.rows.graph, watched, numbers)
+        result, digest = tasks.reduced(partial(_merge_with_digests, job.merge), self._compute, fan_in)
+        if self.is_watching and self._digests.setdefault(numbers, digest) != digest:
+            raise ValueError(
+                "The data changed between two passes of the fit: it was rewritten, or is computed anew with another "
+                "outcome. Fit a copy that stays as it is."
+            )
+        return result
+
+    def digest(self, numbers: Sequence[int]) -> int:
+        if numbers not in self._digests:
+            self.is_watching = True
+            self.run(Listing(lambda block, place: None), _nothing, numbers)
+        return self._digests[numbers]
+
+
+def _nothing(block: Block, number: int, region: Box | None) -> list[None]:
+    return []
+
+
+def _with_digest(
+    work: RowWork[Result], is_wanted: bool, keeps_order: bool, block: Block, number: int, region: Box | None
+) -> tuple[Result, int]:
+    digest = part_digest(block, number, keeps_order) if is_wanted else 0
+    return work(block, number, region), digest
+
+
+def _merge_with_digests(
+    merge: Callable[[Result, Result], Result], earlier: tuple[Result, int], later: tuple[Result, int]
+) -> tuple[Result, int]:
+    return merge(earlier[0], later[0]), (earlier[1] + later[1]) % 2**64
+
+
 @dataclass
 class PartPasses(Passes):
-    rows: Rows
-    numbers: Sequence[int]
+    reader: Reader
+    numbers: range | tuple[int, ...]
     """Of the parts to read."""
     places: Places
     screen: Screen
-    compute: Callable[[], "Compute"]
-    """Asked only for stored data, since Dask is slow to import."""
 
     def __post_init__(self) -> None:
-        self.n_features = self.rows.n_features
+        self.rows, self.n_features = self.reader.rows, self.reader.rows.n_features
+
+    def digest(self) -> int:
+        return self.reader.digest(self.numbers)
 
     def n_parts(self, footprint: Footprint) -> int:
         return len(self.numbers)
@@ -43,11 +100,7 @@ class PartPasses(Passes):
         parts, work = self.rows.parts, partial(_work, job, self.screen, self.places)
         if self.rows.in_memory:
             return reduce(job.merge, map_in_threads(lambda n: work(parts[n].read(), n, parts[n].region), self.numbers))
-        from daskem.data.tasks import Tasks
-
-        # Results wait in memory for their siblings, so large ones get few.
-        fan_in = min(max(2**21 // job.footprint.n_sums, 2), 16)
-        return Tasks(job.name, parts, self.rows.graph, work, self.numbers).reduced(job.merge, self.compute(), fan_in)
+        return self.reader.run(job, work, self.numbers)
 
 
 def _work(job: Job[Result], screen: Screen, places: Places, read: Block, number: int, region: Box | None) -> Result:

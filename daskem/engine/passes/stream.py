@@ -28,19 +28,23 @@ def evaluate_batch(
 class Stream(Dataset):
     """A dataset's parts in shuffled batches, or else `rows` and then each of `later` as one batch."""
 
+    reads_once = True
+
     def __init__(self, rows: Rows, screen: Screen, resources: ExitStack, later: Iterable[Rows] | None = None) -> None:
         super().__init__(rows, screen, resources)
         self._later = later
         self._batches: Iterator[Passes] = iter(())
         self._current: Passes | None = None
-        self._n_done = self._n_skipped_rows = self._n_rows_read = 0
+        self._n_done = self._n_skipped_rows = self._n_rows_read = self._digest_so_far = 0
 
     def _all_batches(self) -> Iterator[Passes]:
         rng = np.random.default_rng(self.seed)
         if self._later is not None:
             for rows in itertools.chain([self.rows], self._later):
                 with ExitStack() as resources:
-                    yield Dataset(rows, self.screen, resources).reads
+                    batch = Dataset(rows, self.screen, resources)
+                    batch.reader.is_watching = self.reader.is_watching
+                    yield batch.reads
         elif self.rows.in_memory:
             whole = self.rows.whole()
             n_batches = min(max(len(whole) // 2048, 1), _N_BATCHES)
@@ -49,12 +53,23 @@ class Stream(Dataset):
         else:
             order = rng.permutation(len(self.rows.parts))
             for numbers in np.array_split(order, min(max(len(order) // 4, 1), _N_BATCHES)):
-                yield self.some_parts(np.sort(numbers).tolist())
+                yield self.some_parts(tuple(np.sort(numbers).tolist()))
 
     def begin(self, seed: int, capacity: int) -> None:
         super().begin(seed, capacity)
-        self._batches = itertools.islice(self._all_batches(), self._n_done, None)
+        self._batches, n_done, self._n_done = self._all_batches(), self._n_done, 0
         self._current = next(self._batches, None)
+        while self._n_done < n_done and self._current is not None:  # those that a checkpoint has seen
+            self._advance()
+
+    def _advance(self) -> None:
+        assert self._current is not None
+        if self.reader.is_watching:
+            self._digest_so_far = (31 * self._digest_so_far + self._current.digest()) % 2**64
+        self._n_done, self._current = self._n_done + 1, next(self._batches, None)
+
+    def digest(self) -> int:
+        return self._digest_so_far
 
     def sample(self) -> Sample:
         """Of the first batch that has rows."""
@@ -66,7 +81,7 @@ class Stream(Dataset):
                 self.drawn = sample
             else:
                 self._n_skipped_rows += sample.n_masked
-                self._n_done, self._current = self._n_done + 1, next(self._batches, None)
+                self._advance()
         return self.drawn
 
     def evaluate(self, requests: Sequence[Request]) -> list[Evaluation]:
@@ -75,8 +90,8 @@ class Stream(Dataset):
         evaluations = evaluate_batch(self._current, requests, self.seed, self.capacity, self._n_rows_read)
         evaluations = [each.replace(n_masked=each.n_masked + self._n_skipped_rows) for each in evaluations]
         self._n_rows_read += evaluations[0].n_rows + evaluations[0].n_masked
-        # Only now, because an iterator may hand out the same buffer again.
-        self._n_skipped_rows, self._n_done, self._current = 0, self._n_done + 1, next(self._batches, None)
+        self._n_skipped_rows = 0
+        self._advance()  # only now, because an iterator may hand out the same buffer again
         return evaluations
 
     @property

@@ -57,18 +57,18 @@ class Stepwise(Rule):
 
     def step(self, run: Run, evaluation: Evaluation) -> Run:
         if evaluation.statistics is None and run.best is not None:  # a batch without rows
-            totals = run.best.evaluation.joined(evaluation.replace(sample=None))
+            totals = run.best.evaluation.as_given().joined(evaluation.replace(sample=None)).counted()
             return run.replace(best=run.best.replace(evaluation=totals), history=(*run.history, run.best.objective))
         return super().step(run, evaluation)
 
     def advance(self, run: Run, scored: Scored) -> Run:
-        batch, sample = scored.evaluation.replace(sample=None), scored.evaluation.sample
+        batch, sample = scored.evaluation.as_given().replace(sample=None), scored.evaluation.sample
         assert sample is not None
         if not math.isfinite(scored.objective):
             return run.replace(stop_reason="not_finite")
         if run.best is None:
             return self._moved(run.candidate, batch, Reservoir((sample,), None, sample.n_rows))
-        before = run.best.evaluation
+        before = run.best.evaluation.as_given()
         totals = batch.joined(before)  # about the newest centres
         if self.decay < 1:  # the batch gets more than its share
             step = (batch.weight / totals.weight) ** self.decay
@@ -84,6 +84,7 @@ class Stepwise(Rule):
         return self._reviewed(after) if is_due else after
 
     def _moved(self, params: Tree, totals: Evaluation, reservoir: Reservoir | None) -> Run:
+        totals = totals.counted()
         params = self.model.m_step(params, totals.statistics)
         objective = (totals.log_likelihood + self.model.log_prior(params)) / totals.weight
         return Run(params, Scored(params, objective, totals), memory=reservoir)

@@ -66,7 +66,7 @@ class Starter:
         assert scores is not None and self.large is not None
         tail, middle = np.quantile(scores, [0.01, 0.5])
         shortfalls = np.maximum(tail - 3 * (middle - tail) - worst.scores, 0)  # beyond any ordinary tail
-        if (shortfall := worst.rows.weights @ shortfalls / self.sample.weight) < _WORTHWHILE:
+        if (shortfall := worst.rows.weights @ shortfalls / self.sample.amount) < _WORTHWHILE:
             return None
         small, large = (worst.joined_to(rows, self.model, params) for rows in (self.small, self.large))
         unseen = self.unseen and worst.joined_to(self.unseen, self.model, params)

@@ -204,13 +204,15 @@ class HMMEstimator(Estimator[HMM], Classifier):
         return self
 
     def _open_for_results(self, X: Data, lengths: ArrayLike | None = None) -> tuple[Rows, dict[str, Any]]:
-        rows, lengths = open_sequences(X, lengths)
+        rows, lengths = open_sequences(X, lengths, like=self)
         return self._open(rows), {"lengths": lengths}
 
     def _decoder(self, X: Data, lengths: ArrayLike | None) -> AbstractContextManager[decoding.Decoder]:
         rows, options = self._open_for_results(X, lengths)
         screen = Screen(self.missing, rows.feature_names)
-        return decoding.decoder(self._fitted_model(), self._parameters(), rows, screen, **options)
+        return decoding.decoder(
+            self._fitted_model(), self._aligned(rows.feature_names)._parameters(), rows, screen, **options
+        )
 
     def _results(  # type: ignore[override]
         self, rows: Rows, outputs: Mapping[str, Output], lengths: ArrayLike | None = None

@@ -70,7 +70,7 @@ class GaussianHMM(_HMMOfFeatures):
 
     @covars_.setter
     def covars_(self, covariances: ArrayLike) -> None:
-        self.covariances_ = np.asarray(covariances, float)
+        self.covariances_ = covariances if hasattr(covariances, "columns") else np.asarray(covariances, float)
 
     def covariance_matrices(self) -> Array:
         """`covars_`, by the name that the mixtures have for it."""
@@ -78,6 +78,9 @@ class GaussianHMM(_HMMOfFeatures):
 
     def _emission_width(self) -> int:
         return int(np.shape(self.means_ if hasattr(self, "means_") else self.covariances_)[-1])
+
+    def _by_feature(self) -> dict[str, int]:
+        return {"means_": 1, "covariances_": STRUCTURES[self.covariance_type].n_feature_axes}
 
     def _covariances(self, n_features: int) -> Array:
         structure = STRUCTURES[self.covariance_type]
@@ -132,6 +135,9 @@ class _HMMOfMeans(_HMMOfFeatures):
 
     def _emission_width(self) -> int:
         return int(np.shape(getattr(self, self._attribute))[-1])
+
+    def _by_feature(self) -> dict[str, int]:
+        return {self._attribute: 1}
 
     def _emissions(self) -> Array:
         n_features = self._emission_width()

@@ -18,10 +18,10 @@ from daskem.engine.passes.screening import Screen
 from daskem.records import Array
 
 
-def open_sequences(X: Data, lengths: ArrayLike | None) -> tuple[Rows, ArrayLike | None]:
+def open_sequences(X: Data, lengths: ArrayLike | None, like: object = None) -> tuple[Rows, ArrayLike | None]:
     """The rows, and `lengths` if given or if a list of arrays implies it."""
     if not isinstance(X, list | tuple) or not X or isinstance(X[0], list | tuple | Number):
-        members = [data.open(X)]
+        members = [data.open(X, like=like)]
     elif lengths is not None:
         raise ValueError("A list of sequences has its own lengths. Leave `lengths` out.")
     elif all(type(each) is np.ndarray for each in X):
@@ -32,9 +32,9 @@ def open_sequences(X: Data, lengths: ArrayLike | None) -> tuple[Rows, ArrayLike 
             )
         if len(shapes := {each.shape[1:] for each in X}) > 1:
             raise ValueError(f"The sequences must have the same features, but their rows have the shapes {shapes}.")
-        members, lengths = [data.open(np.concatenate(X))], [len(each) for each in X]
+        members, lengths = [data.open(np.concatenate(X), like=like)], [len(each) for each in X]
     else:
-        members = [data.open(each) for each in X]
+        members = [data.open(each, like=like) for each in X]
     for rows in members:
         if rows.shape is not None and len(rows.shape) != 1:
             raise ValueError(

@@ -13,6 +13,7 @@ from daskem.data import Output, Rows
 from daskem.data.rows import Data, RowResult
 from daskem.engine.fitting import Fit
 from daskem.engine.loop import no_rows_message
+from daskem.engine.passes.evidence import Evidence, amount, together
 from daskem.engine.passes.jobs import Listing
 from daskem.engine.passes.screening import Place, Screen
 from daskem.estimators.drawing import draw_rows
@@ -128,10 +129,11 @@ class MixtureEstimator(IndependentRowsEstimator[Mixture], Classifier):
             totals = dataset.reads.run(
                 Listing(partial(_sum_scores, model, self._parameters()), model.footprint(rows.n_features))
             )
-        log_likelihood, weight, n_read = np.sum(totals, axis=0).tolist()
+        log_likelihood, weight, n_read = np.sum([sums for sums, _ in totals], axis=0).tolist()
         if weight == 0:
             raise ValueError(no_rows_message(int(n_read)))
-        return log_likelihood, weight
+        worth = amount(together(*((evidence, sums[1]) for sums, evidence in totals)), weight)
+        return log_likelihood * (worth / weight), worth
 
     def sample(self, n_samples: int = 1, random_state: Seed = None) -> tuple[Array, Array]:
         """Independent rows from the model, and the component of each.
@@ -155,6 +157,9 @@ def _score_part(
     return {name: scored[_SCORED_AS[name]] for name in wanted}
 
 
-def _sum_scores(model: Mixture, params: MixtureParameters, block: Block, place: Place) -> tuple[float, float, int]:
+def _sum_scores(
+    model: Mixture, params: MixtureParameters, block: Block, place: Place
+) -> tuple[tuple[float, float, int], Evidence | None]:
     scores, weights = model.score_rows(params, block), block.stored_weights
-    return float(scores.sum() if weights is None else weights @ scores), block.total(weights), place.n_read
+    total = float(scores.sum() if weights is None else weights @ scores)
+    return (total, block.total(weights), place.n_read), place.evidence

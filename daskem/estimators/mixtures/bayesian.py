@@ -49,6 +49,9 @@ class BayesianGaussianMixture(EllipticalMixture):
 
     _expects_every_component: ClassVar = False
 
+    def _by_feature(self) -> dict[str, int]:
+        return {"mean_prior": 1, "covariance_prior": self._structure.n_feature_axes}
+
     def _family(self, n_features: int) -> Gaussian:
         return self._gaussian()
 

@@ -7,6 +7,8 @@ from typing import Literal
 import numpy as np
 
 from daskem.blocks import name_columns
+from daskem.data.opening import read_like
+from daskem.data.rows import Data, Rows
 from daskem.engine.fitting import Fit
 from daskem.estimators import display
 from daskem.estimators.mixtures.base import MixtureEstimator
@@ -84,14 +86,19 @@ class EllipticalMixture(MixtureEstimator):
 
     def _gaussians(self) -> Gaussians:
         means = np.asarray(self.means_, float)
-        shape = self._structure.shape(*means.shape)
-        covariances, factors = (
-            np.asarray(each, float).reshape(shape) for each in (self.covariances_, self.precisions_cholesky_)
-        )
-        return Gaussians(means, covariances, factors)
+        structure = self._structure
+        factors = np.asarray(self.precisions_cholesky_, float).reshape(structure.shape(*means.shape))
+        factors = structure.usual_factors(factors)
+        if hasattr(self, "covariances_"):
+            return Gaussians(means, np.asarray(self.covariances_, float).reshape(factors.shape), factors)
+        return Gaussians(means, structure.precisions(structure.factors(structure.precisions(factors))), factors)
+
+    def _open(self, X: Data, sample_weight: Data = None) -> Rows:
+        rows, labels = super()._open(X, sample_weight), getattr(self.means_, "columns", None)  # of means set by hand
+        return rows if labels is None else read_like(rows, None, list(map(str, labels)))
 
     def _parameter_names(self) -> Iterable[str]:
-        return "weights_", "means_", "covariances_", "precisions_cholesky_"
+        return "weights_", "means_", "precisions_cholesky_"
 
     def _n_features(self) -> int:
         self._require_fit()

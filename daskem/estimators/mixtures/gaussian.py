@@ -1,6 +1,6 @@
 """The Gaussian mixture."""
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Self
@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from sklearn.base import clone
 
 from daskem.blocks import Block
+from daskem.data.labels import in_feature_order
 from daskem.data.rows import Data, RowResult
 from daskem.engine.fitting import Start
 from daskem.estimators.mixtures.elliptical import EllipticalMixture, checked_covariances
@@ -69,6 +70,19 @@ class GaussianMixture(EllipticalMixture):
     precisions_init: ArrayLike | None = None
     prior: Prior | str | None = setting(None, instance("a daskem.Prior", Prior) | one_of("weak") | NONE)
     frozen: Collection[str] = setting((), _SOME_PARTS)
+
+    def _by_feature(self) -> dict[str, int]:
+        return {"means_init": 1, "precisions_init": self._structure.n_feature_axes}
+
+    def _aligned(self, names: Sequence[str] | None) -> Self:
+        twin = super()._aligned(names)
+        if isinstance(prior := self.prior, Prior):
+            mean = in_feature_order(prior.mean, "The prior's mean", names)
+            covariance = in_feature_order(
+                prior.covariance, "The prior's covariance", names, self._structure.n_feature_axes
+            )
+            twin.prior = prior.replace(mean=mean, covariance=covariance)
+        return twin
 
     def _prior(self, n_features: int) -> Prior | None:
         prior = Prior() if self.prior == "weak" else self.prior
