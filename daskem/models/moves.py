@@ -15,7 +15,7 @@ from daskem.blocks import Block
 from daskem.families.family import Family
 from daskem.models.kmeans import draw
 from daskem.models.parameters import MixtureParameters
-from daskem.models.seeding import standardised, without_holes
+from daskem.models.seeding import standardised
 from daskem.protocols import InvalidParameters, Refine
 from daskem.records import Array
 
@@ -33,7 +33,7 @@ def rearrangements(
     model: Regroupable, params: MixtureParameters, sample: Block, rng: np.random.Generator, refine: Refine
 ) -> Iterator[MixtureParameters]:
     n_components = len(params.weights)
-    points = standardised(without_holes(model.family.coordinates(sample)))
+    points = standardised(model.family.coordinates(sample))
     scored = model.family.score(params.components, params.log_weights, sample, ["probabilities", "scores", "labels"])
     shares, scores, labels = scored["probabilities"], scored["scores"], scored["labels"]
     for attempt in itertools.count():

@@ -17,7 +17,12 @@ def without_holes(points: Array) -> Array:
 
 
 def standardised(points: Array) -> Array:
-    """Columns without their units, by a centre and a scale that outliers do not move."""
+    """Columns without their units, by a centre and a scale that outliers do not move. Holes get the centre."""
+    if (holes := np.isnan(points)).any():
+        result = np.zeros(points.shape)
+        for j in np.flatnonzero(~holes.all(axis=0)):
+            result[~holes[:, j], j] = standardised(points[~holes[:, j], j, None])[:, 0]
+        return result
     ordered = np.sort(points[:: 1 + len(points) // 4096], axis=0)
     trimmed = len(ordered) // 100
     centre = ordered[len(ordered) // 2]
@@ -42,8 +47,7 @@ def partitions(
 
     Each k-means is the best of `n_tries`, which pays where EM costs much more than k-means.
     """
-    points = without_holes(points)
-    points = standardised(points) if method == "auto" else points - np.median(points, axis=0)
+    points = standardised(points) if method == "auto" else without_holes(points) - np.nanmedian(points, axis=0)
     kinds = ["rescaled", "whitened", "kmeans", "random_from_data"] if method == "auto" else [method]
     for kind in itertools.cycle(kinds):
         space = _whitened(points) if kind == "whitened" else points
