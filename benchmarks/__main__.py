@@ -15,6 +15,8 @@ SUITES = [
     "models",
     "interfaces",
     "cluster",
+    "remote",
+    "scale",
 ]
 
 

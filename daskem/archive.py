@@ -1,15 +1,18 @@
 """The file format of models and checkpoints: an .npz of plain arrays with a JSON header. Nothing is pickled."""
 
+import io
 import json
 import os
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.lib.npyio import NpzFile
 
-from daskem.drafts import PathLike, drafted, local_path
+from daskem.drafts import drafted
 from daskem.records import Array, Record, Tree
+from daskem.remote.paths import PathLike, locate
 
 FORMAT_VERSION = 1
 
@@ -71,7 +74,7 @@ def write(path: PathLike, kind: str, content: dict[str, Tree]) -> None:
     """Replace the file in one step, so that a crash or a full disk leaves the previous one whole."""
     arrays = dict[str, Any]()
     header = {"daskem": kind, "format": FORMAT_VERSION, "content": _encode(content, arrays)}
-    if local_path(path).is_dir():
+    if (path := locate(path)).is_dir():
         raise IsADirectoryError(f"Cannot write the {kind} {path}: it is a folder. Name a file.")
     with drafted(path) as draft:
         try:
@@ -85,18 +88,19 @@ def write(path: PathLike, kind: str, content: dict[str, Tree]) -> None:
 
 def refuse_to_replace_other_files(path: PathLike, kind: str) -> None:
     """A slip in the path must not cost the user a file, such as the data. An empty one is no loss."""
-    if not (local := local_path(path)).is_file() or local.stat().st_size == 0:
+    if not (path := locate(path)).is_file() or path.stat().st_size == 0:
         return
-    with local.open("rb") as file, suppress(Exception), NpzFile(file, allow_pickle=False) as arrays:
+    with path.open("rb") as file, suppress(Exception), NpzFile(file, allow_pickle=False) as arrays:
         if _header(arrays)["daskem"] == kind:
             return
     raise FileExistsError(f"{path} exists and is not a daskem {kind}. Pass overwrite=True (--overwrite) to replace it.")
 
 
 def read(path: PathLike, kind: str) -> dict[str, Tree]:
-    if not local_path(path).is_file():
+    if not (path := locate(path)).is_file():
         raise FileNotFoundError(f"There is no {kind} file at {path}")
-    with local_path(path).open("rb") as file:
+    # A remote file is fetched whole, so that it is of one version even while it is being replaced.
+    with path.open("rb") if isinstance(path, Path) else io.BytesIO(path.read_bytes()) as file:
         try:
             with NpzFile(file, allow_pickle=False) as arrays:
                 return _content(arrays, kind)

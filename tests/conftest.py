@@ -1,9 +1,13 @@
 import os
 from pathlib import Path
+from uuid import uuid4
 
 import dask
+import fsspec
 import pytest
 from distributed import Client, LocalCluster
+
+from benchmarks.servers import server
 
 
 @pytest.fixture(scope="session")
@@ -30,3 +34,16 @@ def scheduler(request):
     else:
         with dask.config.set(scheduler=request.param, num_workers=2):
             yield request.param
+
+
+@pytest.fixture(scope="session")
+def s3_server():
+    with server() as running:
+        yield running
+
+
+@pytest.fixture
+def bucket(s3_server):
+    """The URL of a new one."""
+    fsspec.filesystem("s3", **s3_server.s3_options).mkdir(name := uuid4().hex)
+    return f"s3://{name}"

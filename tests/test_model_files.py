@@ -81,8 +81,6 @@ def test_other_files_and_paths(model, tmp_path):
             daskem.load(path)
     with pytest.raises(FileNotFoundError, match=r"folder .*absent does not exist"):
         model.save(tmp_path / "absent" / "model.npz")
-    with pytest.raises(ValueError, match="URL"):
-        model.save("memory://model.npz")
     with pytest.raises(ValueError, match="not fitted"):
         daskem.GaussianMixture().save(tmp_path / "model.npz")
 

@@ -14,7 +14,9 @@ from daskem.cli.commands import daskem_command
 
 def _one_line(message: object) -> str:
     """Also without control characters, since a message may quote the user's data."""
-    return "".join(char if char.isprintable() else "?" for char in " ".join(str(message).split()))
+    from daskem.remote.paths import without_secrets
+
+    return "".join(char if char.isprintable() else "?" for char in " ".join(without_secrets(message).split()))
 
 
 def _show_warning(message: Warning | str, *unused: object, **also_unused: object) -> None:

@@ -36,6 +36,7 @@ daskem_command.add_command(plot)
 @shared.data_options
 def fit(data: str, output: str | None, overwrite: bool, lengths: str | None, **options: Any) -> None:
     """Fit a model and save it."""
+    output, options["checkpoint"] = (shared.located(each, data, options) for each in (output, options["checkpoint"]))
     with shared.opened(data, options) as rows, fit_bars() as callback:
         path = shared.model_destination(output, overwrite, rows, options["checkpoint"])
         model = shared.make_estimator(callback=callback, **options)
@@ -64,6 +65,7 @@ def select(
 ) -> None:
     """Choose the number of components, and save the best model."""
     choices = {"covariance_type": covariance_type.split(",")} if covariance_type else {}
+    output, options["checkpoint"] = (shared.located(each, data, options) for each in (output, options["checkpoint"]))
     with shared.opened(data, options) as rows, fit_bars() as callback:
         path = shared.model_destination(output, overwrite, rows, options["checkpoint"])
         if picture:
@@ -98,7 +100,7 @@ def predict(
     **options: Any,
 ) -> None:
     """Write each row's label, confidence and log-density."""
-    model = daskem.load(model_file)
+    model, output = daskem.load(shared.located(model_file, data, options)), shared.located(output, data, options)
     with shared.opened(data, options, model) as rows, task_bars():
         sequences = shared.sequence_options(model, lengths)
         model.write(rows, output, proba=proba, labels_only=labels_only, overwrite=overwrite, **sequences)
@@ -114,9 +116,9 @@ def segments(model_file: str, data: str, lengths: str | None, **options: Any) ->
     """Print the runs of one state along an HMM's likeliest path, as CSV."""
     import numpy as np
 
-    model = daskem.load(model_file)
+    model = daskem.load(shared.located(model_file, data, options))
     if not hasattr(model, "segments"):
-        raise click.UsageError(f"Only an HMM has segments, and {model_file} is a {type(model).__name__}.")
+        raise click.UsageError(f"Only an HMM has segments, and this is a {type(model).__name__}.")
     with shared.opened(data, options, model) as rows, task_bars():
         runs = model.segments(rows, **shared.sequence_options(model, lengths))
     np.savetxt(sys.stdout, runs, "%d", ",", header=",".join(runs.dtype.names or ()), comments="")
@@ -125,9 +127,10 @@ def segments(model_file: str, data: str, lengths: str | None, **options: Any) ->
 @daskem_command.command()
 @_model_argument
 @click.option("--json", "as_json", is_flag=True, help="Every parameter, for programs.")
-def show(model_file: str, as_json: bool) -> None:
+@shared.storage_option
+def show(model_file: str, as_json: bool, **options: Any) -> None:
     """Print a saved model."""
-    model = daskem.load(model_file)
+    model = daskem.load(shared.located(model_file, None, options))
     click.echo(json.dumps(model.to_dict(), indent=2) if as_json else model)
 
 
@@ -144,7 +147,7 @@ def inspect(data: str, **options: Any) -> None:
         "features": f"{facts['features']} of {facts['dtype']}",
         "names": facts["names"] and list(facts["names"]),
         "masks": ", ".join(["NaN", *facts["masks"]]),
-        "tasks": f"{facts['tasks']:,} a pass",
+        "tasks": f"{facts['tasks']:,} a pass, for {facts['parts']:,} parts",
         "memory": f"{facts['bytes_per_task'] / 1e6:,.1f} MB of rows a task",
     }
     click.echo("\n".join(f"{name:<11}{value}" for name, value in lines.items() if value))
@@ -157,6 +160,7 @@ def inspect(data: str, **options: Any) -> None:
 @shared.data_options
 def convert(data: str, output: str, overwrite: bool, **options: Any) -> None:
     """Write a well-chunked zarr copy, which is quicker to read again and again."""
+    output = shared.located(output, data, options)
     with shared.opened(data, options) as rows, task_bars():
         daskem.convert(rows, output, overwrite=overwrite)
     click.echo(f"Wrote {output}")

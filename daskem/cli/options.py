@@ -4,7 +4,6 @@ import ast
 import dataclasses
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Any, TypeAlias
 
 import click
@@ -52,9 +51,25 @@ def numbers(context: click.Context, option: click.Parameter, text: str | None) -
         raise click.BadParameter("give a range such as 2:12, or a list such as 4,8,16") from None
 
 
+def _storage(context: click.Context, option: click.Parameter, texts: Sequence[str]) -> dict[str, object] | None:
+    flags = {"true": True, "false": False}  # nothing else is converted, because a key may consist of digits
+    return {name: flags.get(text.lower(), text) for name, text in _pairs(context, option, texts).items()} or None
+
+
+def located(path: str | None, data: str | None, options: dict[str, Any]) -> Any:
+    """The storage options are for DATA and its bucket, or for all other URLs if DATA is local."""
+    from daskem.remote.paths import are_in_one_bucket, is_url, locate
+
+    applies = not is_url(data) or are_in_one_bucket(data, path)
+    return locate(path, options["storage_options"] if applies else None) if path and is_url(path) else path
+
+
+storage_option: Option = click.option(
+    "--storage-option", "storage_options", multiple=True, callback=_storage, help="NAME=VALUE for fsspec."
+)
 _DATA_OPTIONS = (
     "variables", "feature_dims", "nodata", "mask", "weights", "counts", "absent_chunks", "delimiter", "decimal",
-    "header", "skip_lines",
+    "header", "skip_lines", "cache",
 )  # fmt: skip
 
 data_options = _together(
@@ -65,7 +80,8 @@ data_options = _together(
     click.option("--weights", help="A variable, column or path with each row's relative weight."),
     click.option("--counts", help="A variable, column or path that says how often each row occurred."),
     click.option("--absent-chunks", type=click.Choice(["error", "fill"]), help="For unwritten chunks."),
-    click.option("--storage-option", "storage_options", multiple=True, callback=_pairs, help="NAME=VALUE for fsspec."),
+    storage_option,
+    click.option("--cache/--no-cache", default=None, help="Keep fetched or parsed rows on local disk during a fit."),
     click.option("--delimiter", help="Of a text table."),
     click.option("--decimal", help="The decimal mark of a text table."),
     click.option("--header/--no-header", default=None, help="Whether a text table names its columns."),
@@ -111,11 +127,9 @@ def opened(source: str, options: dict[str, Any], like: object = None) -> Iterato
     reading = {name: options.pop(name) for name in _DATA_OPTIONS}
     if reading["feature_dims"]:
         reading["feature_dims"] = [int(dim) if dim.lstrip("-").isdigit() else dim for dim in reading["feature_dims"]]
-    # Only flags are converted, because a key may consist of digits.
-    flags = {"true": True, "false": False}
-    storage = {name: flags.get(text.lower(), text) for name, text in options.pop("storage_options").items()}
+    storage = options.pop("storage_options")
     with scheduler(options.pop("scheduler")):
-        yield daskem.open(source, storage_options=storage or None, like=like, **reading)
+        yield daskem.open(source, storage_options=storage if "://" in source else None, like=like, **reading)
 
 
 def scheduler(name: str) -> Any:
@@ -158,12 +172,14 @@ def make_estimator(model_name: str, settings: dict[str, str], **given: Any) -> A
     return kind(**chosen)
 
 
-def model_destination(output: str | None, overwrite: bool, rows: object, checkpoint: str | None) -> Path:
+def model_destination(output: Any, overwrite: bool, rows: object, checkpoint: Any) -> Any:
     """Checked before the fit, which may take hours. A model that -o names is replaced; nothing else is."""
-    path = Path(output or "model.npz")
-    if path.suffix.lower() in (".csv", ".tsv", ".parquet", ".zarr", ".npy"):
-        raise click.UsageError(f"-o names the model file, such as model.npz. `daskem predict` writes {path.suffix}.")
-    if checkpoint and Path(checkpoint).resolve() == path.resolve():
+    from daskem.remote.paths import locate, suffix_of
+
+    path = output or "model.npz"
+    if (suffix := suffix_of(path)) in (".csv", ".tsv", ".parquet", ".zarr", ".npy"):
+        raise click.UsageError(f"-o names the model file, such as model.npz. `daskem predict` writes {suffix}.")
+    if checkpoint and locate(checkpoint) == locate(path):
         raise click.UsageError("The checkpoint and the model need a file each.")
     daskem.check_destination(rows, path, overwrite, is_model=output is not None)
     return path

@@ -40,7 +40,7 @@ def plot(
     pictures.check_format(output)
     if data is None and kind not in ("profiles", "convergence"):
         raise click.UsageError("Give DATA, or --kind profiles or convergence, which need none.")
-    model = daskem.load(model_file)
+    model, output = daskem.load(shared.located(model_file, data, options)), shared.located(output, data, options)
     names = list(getattr(model, "feature_names_in_", ()))
     texts = features.split(",") if features else []
     chosen = [int(text) if text.isdecimal() and text not in names else text for text in texts]

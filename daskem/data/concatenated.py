@@ -42,6 +42,10 @@ class Concatenated(Rows):
     def graph(self) -> Graph:
         return {key: task for member in self.members for key, task in member.graph.items()}
 
+    @property
+    def may_be_cached(self) -> bool:
+        return all(member.may_be_cached for member in self.members)
+
     def attach(self, name: str, column: Data) -> Rows:
         if column is not None:
             raise ValueError(f"The {name} cannot be attached to a list of inputs.")

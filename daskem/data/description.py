@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 
 from daskem.blocks import Block
 from daskem.data.opening import open
+from daskem.data.planning import GridParts
 from daskem.data.rows import Data, Rows
 
 Result = TypeVar("Result")
@@ -13,8 +14,11 @@ Result = TypeVar("Result")
 
 def describe(X: Data) -> dict[str, Any]:
     """Plain values for `daskem inspect`. The rows are None where only a pass could count them."""
+    from daskem.data.tasks import count_tasks  # Dask is slow to import
+
     rows = open(X)
-    regions = [part.region for part in rows.parts if part.region is not None]
+    parts = rows.parts[:1] if isinstance(rows.parts, GridParts) else rows.parts  # there, none is larger than the first
+    regions = [part.region for part in parts if part.region is not None]
     if regions:
         most_rows = max(prod(side.stop - side.start for side in region) for region in regions)
         task_bytes = most_rows * rows.n_features * rows.dtype.itemsize
@@ -28,7 +32,8 @@ def describe(X: Data) -> dict[str, Any]:
         "names": rows.feature_names,
         "dtype": rows.dtype.name,
         "masks": rows.masks,
-        "tasks": len(rows.parts),
+        "parts": len(rows.parts),
+        "tasks": count_tasks(rows.parts),
         "bytes_per_task": task_bytes,
     }
 

@@ -12,10 +12,11 @@ from daskem.data.arrays.files import open_npy
 from daskem.data.arrays.labelled import NETCDF_SUFFIXES, open_data_array, open_dataset, read_netcdf
 from daskem.data.arrays.sources import Group, MemorySource, Source, Variable
 from daskem.data.assembly import MASK
-from daskem.data.extras import require
 from daskem.data.labels import is_instance
-from daskem.data.rows import SPARSE, Data, StorageOptions
+from daskem.data.rows import SPARSE, Data
+from daskem.extras import require
 from daskem.records import Array, Tree
+from daskem.remote.paths import StorageOptions
 
 if TYPE_CHECKING:
     import dask.array
@@ -69,8 +70,6 @@ class Locator:
 
     def _locate_path(self, location: str) -> Variable | Group:
         if "://" in location:
-            if location.startswith(("s3://", "s3a://")):
-                require("s3fs", "s3")
             return self._locate_zarr(location)
         whole = Path(location).expanduser().absolute()
         # A path may lead on into a file, as in cells.h5ad/obsm/X_pca.

@@ -18,10 +18,12 @@ from daskem.data.arrays.sources import COPY_ATTRIBUTE, Group, MemorySource, Vari
 from daskem.data.assembly import COUNTS, MASK, RESERVED, WEIGHTS
 from daskem.data.labels import find_names
 from daskem.data.locating import Locator
-from daskem.data.rows import Data, Reading, Rows, StorageOptions
+from daskem.data.rows import Data, NoStore, Reading, Rows
 from daskem.data.stacking import has_labelled_items, stacked
+from daskem.data.tables.listing import names_tables
 from daskem.data.tables.rows import TableRows
 from daskem.data.tables.table import Table, TextOptions
+from daskem.remote.paths import StorageOptions, is_url
 
 
 def open(
@@ -37,6 +39,7 @@ def open(
     like: object = None,
     absent_chunks: Literal["error", "fill"] | None = None,
     storage_options: StorageOptions = None,
+    cache: bool | None = None,
     delimiter: str | None = None,
     decimal: str | None = None,
     header: bool | None = None,
@@ -65,6 +68,8 @@ def open(
         What to do about absent chunks whose fill value does not mark missing cells.
     storage_options : dict, optional
         Passed to fsspec for a URL.
+    cache : bool, default True
+        Let a fit keep what it has fetched, or parsed from text, in Dask's temporary directory until it ends.
     delimiter, decimal, header : optional
         The dialect of a text table, where it is not to be detected.
     skip_lines : int or sequence of int, optional
@@ -77,7 +82,7 @@ def open(
     text = TextOptions(delimiter, decimal, header, skip_lines)
     if isinstance(source, Rows):
         fixed = {"variables": variables, "feature_dims": feature_dims, "nodata": nodata, "mask": mask}
-        fixed |= {"absent_chunks": absent_chunks, "storage_options": storage_options, **text._asdict()}
+        fixed |= {"absent_chunks": absent_chunks, "storage_options": storage_options, "cache": cache, **text._asdict()}
         _refuse(fixed, "data that is already open")
         rows = with_columns(source, *columns)
     else:
@@ -88,7 +93,17 @@ def open(
         names = None if variables is None else tuple(map(str, [variables] if isinstance(variables, str) else variables))
         # A Python number takes on the values' type when compared, so that -9999.9 matches a float32 too.
         nodata = None if nodata is None else np.asarray(nodata).item()
-        opening = Opening(source, names, feature_dims, nodata, columns, absent_chunks, storage_options, text)
+        opening = Opening(
+            source,
+            names,
+            feature_dims,
+            nodata,
+            columns,
+            absent_chunks,
+            storage_options,
+            text,
+            cache is None or bool(cache),
+        )
         rows = opening.rows(getattr(like, "reading_", None))
     return rows if like is None else read_like(rows, getattr(like, "reading_", None), _names_of(like))
 
@@ -126,11 +141,12 @@ class Opening(NamedTuple):
     absent_chunks: str | None = None
     storage_options: StorageOptions = None
     text: TextOptions = TextOptions()
+    cache: bool = True
     like: Reading | None = None
 
     def rows(self, like: Reading | None) -> Rows:
         source = self.source
-        if not (isinstance(source, str) and "://" in source):
+        if not any(isinstance(each, str) and "://" in each for each in (source, *dict(self.columns).values())):
             _refuse({"storage_options": self.storage_options or None}, "anything but a URL")
         if isinstance(source, list | tuple) and source and isinstance(source[0], str | os.PathLike):
             raise ValueError(
@@ -138,19 +154,30 @@ class Opening(NamedTuple):
                 "such as 'part-*.csv'. Only an HMM takes a list, of sequences."
             )
         nodata = like.nodata if like and self.nodata is None else self.nodata
-        if (
-            isinstance(source, np.ndarray)
-            or (table := tables.open_table(source, self.storage_options, self.text)) is None
-        ):
-            rows = self._array_rows(nodata, like)
+        found = self._find(Locator(Gaps(nodata, self.absent_chunks == "fill"), self.storage_options), like)
+        if isinstance(found, Table):
+            rows, source = self._table_rows(found, nodata, like), source if found.held is None else found.held
         else:
-            rows, source = self._table_rows(table, nodata, like), source if table.held is None else table.held
+            rows = found
         for name, column in self.columns:
             rows = rows.attach(name, column)
         if isinstance(rows, TableRows):
             rows.reading = rows.own_reading()
         rows.opening = self._replace(source=source, like=like)
         return rows
+
+    def _find(self, locator: Locator, like: Reading | None) -> Rows | Table:
+        open_table = partial(tables.open_table, self.source, self.storage_options, self.text)
+        # A store may hold millions of chunks, so a remote folder is listed only if it is none.
+        may_be_store = is_url(self.source) and self.text == TextOptions() and not names_tables(str(self.source))
+        if not (isinstance(self.source, np.ndarray) or may_be_store) and (table := open_table()):
+            return table
+        try:
+            return self._array_rows(locator, like)
+        except NoStore:
+            if may_be_store and (table := open_table()):
+                return table
+            raise
 
     def _table_rows(self, table: Table, nodata: float | None, like: Reading | None) -> Rows:
         _refuse({"feature_dims": self.feature_dims, "absent_chunks": self.absent_chunks}, "a table")
@@ -162,10 +189,10 @@ class Opening(NamedTuple):
                 return rows.with_features(like.variables)
         return rows
 
-    def _array_rows(self, nodata: float | None, like: Reading | None) -> Rows:
+    def _array_rows(self, locator: Locator, like: Reading | None) -> Rows:
         if any(option is not None for option in self.text):
             _refuse(self.text._asdict(), "arrays")
-        locator = Locator(Gaps(nodata, self.absent_chunks == "fill"), self.storage_options)
+        nodata = locator.gaps.nodata
         if has_labelled_items(self.source):
             found: Variable | Group = stacked(self.source, lambda item: Opening(item).rows(like))  # type: ignore[arg-type]
             like = None

@@ -1,12 +1,13 @@
 """Where to cut the row axes, so that each task reads a useful amount. Only the layout decides."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
-from itertools import accumulate, pairwise, product
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import accumulate, chain, pairwise, product, repeat
 from math import nan, prod
 
 from daskem.data.arrays.sources import Units
 from daskem.data.rows import Box, Part
+from daskem.records import Tree
 
 MIB = 2**20
 PART_BYTES = 16 * MIB
@@ -16,8 +17,49 @@ FEWEST_PARTS = 16
 SMALLEST_ROW_BYTES = 16
 """Narrower rows count as this wide, because results and work grow with the rows, not with their bytes."""
 
-Grid = tuple[tuple[int, ...], ...]
+Grid = tuple[Sequence[int], ...]
 """For each row axis the lengths of the parts along it, like the chunks of a Dask array."""
+
+
+@dataclass(frozen=True)
+class EvenLengths(Sequence[int]):
+    """Equal but for the last. However many there are, they take no memory."""
+
+    size: int
+    step: int
+
+    def __len__(self) -> int:
+        return -(-self.size // self.step)
+
+    def __getitem__(self, number: Tree) -> Tree:
+        start = range(0, self.size, self.step)[number]
+        if isinstance(start, range):
+            return tuple(min(self.step, self.size - each) for each in start)
+        return min(self.step, self.size - start)
+
+    def __iter__(self) -> Iterator[int]:
+        n_full, rest = divmod(self.size, self.step)
+        return chain(repeat(self.step, n_full), [rest] if rest else [])
+
+
+@dataclass(frozen=True)
+class GridParts(Sequence[Part]):
+    """Parts that are made when they are wanted, also by a worker. It pickles small."""
+
+    grid: tuple[EvenLengths, ...]
+    part_in: Callable[[Box], Part]
+
+    def __len__(self) -> int:
+        return prod(map(len, self.grid))
+
+    def __getitem__(self, number: Tree) -> Tree:
+        if isinstance(rest := range(len(self))[number], range):
+            return [self[each] for each in rest]
+        box: list[slice] = []
+        for axis in reversed(self.grid):
+            rest, index = divmod(rest, len(axis))
+            box.insert(0, slice(index * axis.step, min((index + 1) * axis.step, axis.size)))
+        return self.part_in(tuple(box))
 
 
 def rows_per_part(n_rows: int, row_bytes: int, *, in_memory: bool = False) -> int:
@@ -31,12 +73,12 @@ def rows_per_part(n_rows: int, row_bytes: int, *, in_memory: bool = False) -> in
 def plan_grid(shape: Sequence[int], units: Units, n_rows: int) -> Grid:
     """Batch whole units into parts of up to `n_rows` rows. The last axis fills first, to keep C order."""
     extents = [min(unit, size) if isinstance(unit, int) else max(unit) for size, unit in zip(shape, units, strict=True)]
-    grid: list[tuple[int, ...]] = []
+    grid: list[Sequence[int]] = []
     for axis in reversed(range(len(shape))):
         room = n_rows // prod(extents[:axis] + extents[axis + 1 :])
         unit = units[axis]
         lengths = _batch_even(shape[axis], unit, room) if isinstance(unit, int) else _batch_uneven(unit, room)
-        extents[axis] = max(lengths)
+        extents[axis] = lengths[0] if isinstance(unit, int) else max(lengths)
         grid.insert(0, lengths)
     return tuple(grid)
 
@@ -46,8 +88,10 @@ def boxes(grid: Grid) -> Iterator[Box]:
     return product(*([slice(*ends) for ends in pairwise(accumulate(axis, initial=0))] for axis in grid))
 
 
-def lengths_of(parts: Sequence[Part]) -> tuple[int, ...]:
+def lengths_of(parts: Sequence[Part]) -> Sequence[int]:
     """Of parts with one axis of rows. As in Dask, NaN stands for a length that only reading would tell."""
+    if isinstance(parts, GridParts):
+        return parts.grid[0]
     return tuple(part.region[0].stop - part.region[0].start if part.region else nan for part in parts)  # type: ignore[misc]
 
 
@@ -56,14 +100,13 @@ def one_after_another(parts: Sequence[Part], lengths: Sequence[int] | None) -> l
     return [replace(part, region=region) for part, region in zip(parts, regions, strict=True)]
 
 
-def _batch_even(size: int, unit: int, room: int) -> tuple[int, ...]:
+def _batch_even(size: int, unit: int, room: int) -> EvenLengths:
     if size <= room:
-        return (size,)
+        return EvenLengths(size, size)
     n_units = -(-size // unit)
     n_batches = -(-n_units // max(1, room // unit))
     step = -(-n_units // n_batches) * unit  # Equal shares, so that no sliver is left at the end.
-    n_full, rest = divmod(size, step)
-    return (step,) * n_full + (rest,) * (rest > 0)
+    return EvenLengths(size, step)
 
 
 def _batch_uneven(units: Sequence[int], room: int) -> tuple[int, ...]:

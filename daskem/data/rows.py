@@ -17,7 +17,6 @@ if TYPE_CHECKING:
 Data: TypeAlias = object
 """Anything that `daskem.open` takes."""
 Graph: TypeAlias = Mapping[Hashable, object]
-StorageOptions: TypeAlias = Mapping[str, object] | None
 Box: TypeAlias = tuple[slice, ...]
 RowResult: TypeAlias = Any
 """A NumPy, Dask or xarray array, after the input's kind."""
@@ -25,6 +24,10 @@ RowResult: TypeAlias = Any
 
 ZARR_MARKERS = "zarr.json", ".zarray", ".zgroup"
 SPARSE = "Sparse data is not supported. Make it dense, for instance with X.toarray(), or block by block in Dask."
+
+
+class NoStore(FileNotFoundError):
+    """There is no zarr store there, though there may be tables."""
 
 
 @dataclass(frozen=True)
@@ -37,6 +40,10 @@ class Part:
     """Keys of `Rows.graph`."""
     region: Box | None = None
     """The box within `Rows.shape` that the rows fill in C order, where that is known before reading."""
+    remote_bytes: int = 0
+    """About how much memory it takes, if reading waits for a network and may overlap with that of other parts."""
+    is_costly: bool = False
+    """Whether a local copy would be much quicker to read again."""
 
 
 @dataclass(frozen=True)
@@ -102,6 +109,10 @@ class Rows(ABC):
     @abstractmethod
     def parts(self) -> Sequence[Part]:
         """The task plan, in C order. It depends on the data alone, and a part may have no rows."""
+
+    @property
+    def may_be_cached(self) -> bool:
+        return self.opening is None or self.opening.cache
 
     @property
     def graph(self) -> Graph:

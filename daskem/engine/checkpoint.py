@@ -4,16 +4,16 @@ import logging
 import reprlib
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 
 from daskem import archive
 from daskem.data import check_destination
-from daskem.drafts import PathLike, remove_drafts
+from daskem.drafts import remove_drafts
 from daskem.engine.loop import Run
 from daskem.engine.passes.dataset import Dataset
 from daskem.records import Record, Tree
+from daskem.remote.paths import Location, PathLike, locate
 
 logger = logging.getLogger("daskem")
 
@@ -29,6 +29,11 @@ class Checkpoint:
         self.path, self.identity = path, dict(settings)
         self._unconfirmed: int | None = None
         """The stored digest of all rows, until the data has been seen to have it."""
+
+    def sequel(self, suffix: str, settings: Mapping[str, Tree]) -> "Checkpoint":
+        """For a fit that follows this one, once it has begun."""
+        path = locate(self.path)
+        return Checkpoint(path.parent / f"{path.name}.{suffix}", {**self.identity, **settings})
 
     def resume(self, data: Dataset, seed: int) -> tuple[int, list[Run]]:
         """The stored seed and runs, or else this seed and no runs."""
@@ -57,7 +62,7 @@ class Checkpoint:
         return state["seed"], state["runs"]
 
     @staticmethod
-    def _read(path: Path) -> dict[str, Tree]:
+    def _read(path: Location) -> dict[str, Tree]:
         try:
             state = archive.read(path, "checkpoint")
         except ValueError as error:

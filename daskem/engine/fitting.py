@@ -107,6 +107,7 @@ class Fitting:
         refuse_if_too_large([footprints[owner] for owner in self.owners], n_features)
         self.problems, self.data, self.checkpoint = problems, data, checkpoint
         data.reader.is_watching = checkpoint is not None or not data.reads_once
+        data.reader.reads_again = not data.reads_once
         seed, runs = checkpoint.resume(data, seed) if checkpoint else (seed, [])
         data.begin(seed, max(sample_capacity(footprint, n_features) for footprint in footprints))
         if checkpoint and data.reads_once:  # no later pass will see the rows again

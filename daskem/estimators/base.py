@@ -23,7 +23,6 @@ from daskem.data.assembly import SAMPLE_WEIGHT
 from daskem.data.labels import in_feature_order
 from daskem.data.opening import with_columns
 from daskem.data.rows import Data, other_features
-from daskem.drafts import PathLike
 from daskem.engine.checkpoint import Checkpoint
 from daskem.engine.fitting import Algorithm, Fit, Fitting, Problem, Progress, Start
 from daskem.engine.loop import Stopping
@@ -35,6 +34,7 @@ from daskem.estimators.settings import BOOLEAN, FUNCTION, NONE, PATH, SEED, gene
 from daskem.learned import knowing, learned_by
 from daskem.protocols import Model
 from daskem.records import Array, Record, Seed, Tree
+from daskem.remote.paths import PathLike, StorageOptions, locate
 
 ModelKind = TypeVar("ModelKind", bound=Model, default=Model, covariant=True)
 
@@ -66,7 +66,7 @@ class Estimator(BaseEstimator, ABC, Generic[ModelKind]):  # type: ignore[misc]
         The number of independent starts, or with "auto" of searches. They share their reads.
     random_state : int, Generator or RandomState, optional
         Seeds the sample and the starts.
-    checkpoint : path, optional
+    checkpoint : path or URL, optional
         Where to keep the state of the fit after every pass. The same call then resumes from it.
     callback : callable, optional
         Gets a `Progress` after each pass, and stops the fit by returning true.
@@ -267,12 +267,14 @@ class Estimator(BaseEstimator, ABC, Generic[ModelKind]):  # type: ignore[misc]
     def _check_state(self) -> None:
         """Raise ValueError unless the attributes make up a valid model."""
 
-    def save(self, path: PathLike, *, overwrite: bool = False) -> None:
+    def save(self, path: PathLike, *, overwrite: bool = False, storage_options: StorageOptions = None) -> None:
         """Write the fitted model to one file that `daskem.load` reads.
 
         An earlier model there is replaced atomically. Any other file is replaced only with `overwrite`.
+        `storage_options` go to fsspec for a URL.
         """
         self._require_fit()
+        path = locate(path, storage_options)
         if not overwrite:
             archive.refuse_to_replace_other_files(path, "model")
         archive.write(

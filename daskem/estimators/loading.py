@@ -3,7 +3,6 @@
 from typing import overload
 
 from daskem import archive
-from daskem.drafts import PathLike
 from daskem.estimators.base import Estimator
 from daskem.estimators.catalogue import ESTIMATORS
 from daskem.estimators.custom import FamilyMixture, ModelEstimator
@@ -14,27 +13,34 @@ from daskem.families.family import Family
 from daskem.learned import Learned
 from daskem.protocols import Model
 from daskem.records import Tree
+from daskem.remote.paths import PathLike, StorageOptions, locate
 
 _ESTIMATORS: list[type[Estimator]] = [*ESTIMATORS.values(), FamilyMixture, ModelEstimator]
 _CLASSES = {each.__name__: each for each in _ESTIMATORS}
 
 
 @overload
-def load(path: PathLike, definition: Model) -> ModelEstimator: ...
+def load(path: PathLike, definition: Model, *, storage_options: StorageOptions = None) -> ModelEstimator: ...
 @overload
-def load(path: PathLike, definition: Family) -> FamilyMixture: ...
+def load(path: PathLike, definition: Family, *, storage_options: StorageOptions = None) -> FamilyMixture: ...
 @overload
-def load(path: PathLike, definition: None = None) -> MixtureEstimator | HMMEstimator: ...
-def load(path: PathLike, definition: Model | Family | None = None) -> Estimator:
+def load(
+    path: PathLike, definition: None = None, *, storage_options: StorageOptions = None
+) -> MixtureEstimator | HMMEstimator: ...
+def load(
+    path: PathLike, definition: Model | Family | None = None, *, storage_options: StorageOptions = None
+) -> Estimator:
     """Read a file that `save` wrote. Loading runs no code from the file.
 
     Parameters
     ----------
-    path : path
+    path : path or URL
     definition : Model or Family, optional
         Your own model or family, if the file was fitted with one. Files hold parameters but no code.
+    storage_options : dict, optional
+        Passed to fsspec for a URL.
     """
-    content = archive.read(path, "model")
+    content = archive.read(path := locate(path, storage_options), "model")
     try:
         if content["class"] not in _CLASSES:
             raise ValueError(f"it holds a {content['class']}, which this version does not have")

@@ -11,11 +11,11 @@ import numpy as np
 from daskem import data
 from daskem.blocks import Block
 from daskem.data import Output, Rows
-from daskem.data.output.destination import check_output
+from daskem.data.output.destination import check_output, locate_output
 from daskem.data.rows import Box, Data, RowResult
-from daskem.drafts import PathLike
 from daskem.engine.passes.screening import Place, Places, Screen
 from daskem.records import Array
+from daskem.remote.paths import PathLike, StorageOptions
 
 
 def outputs_for(wanted: Collection[str], n_components: int, label_dtype: type = np.intp) -> dict[str, Output]:
@@ -119,17 +119,18 @@ class Classifier:
         proba: bool = False,
         labels_only: bool = False,
         overwrite: bool = False,
+        storage_options: StorageOptions = None,
         **options: Any,
     ) -> None:
         """Write what `classify` gives to zarr, or to Parquet or CSV by the path's suffix, in bounded memory.
 
         The output appears only once it is complete. With `labels_only`, a zarr output is a single array
-        unless the input has coordinates.
+        unless the input has coordinates. A URL in the data's own bucket needs no `storage_options`.
         """
         from daskem.runtime.schedulers import one_pool  # Dask is slow to import
 
         rows, options = self._open_for_results(X, **options)
-        check_output(rows, path, overwrite, "results")
+        path = check_output(rows, locate_output(rows, path, storage_options), overwrite, "results")
         outputs = self._outputs(proba, labels_only)
         with one_pool():
             data.write(rows, self._results(rows, outputs, **options), outputs, path, overwrite=overwrite)

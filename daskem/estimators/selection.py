@@ -14,7 +14,6 @@ from scipy.special import entr
 
 from daskem.blocks import Block
 from daskem.data.rows import Data
-from daskem.engine.checkpoint import Checkpoint
 from daskem.engine.fitting import Fit, Fitting
 from daskem.engine.passes.dataset import Dataset
 from daskem.engine.passes.evaluation import Request
@@ -150,7 +149,7 @@ class _Contest:
             warn("Every candidate has a collapsed component.", DegenerateFitWarning)
         if self.criterion == "heldout" or fits[best].stop_reason == "outranked":
             problem = replace(problems[best], start=partial(given_start, fits[best].params))
-            sequel = checkpoint and Checkpoint(f"{checkpoint.path}.best", checkpoint.identity | {"the best": best})
+            sequel = checkpoint and checkpoint.sequel("best", {"the best": best})
             (fits[best],) = Fitting([problem], self.dataset, training.seed, sequel).run(self.template._report)
         n_passes = self.dataset.n_reads + (training.n_reads + 1 if self.criterion == "heldout" else 0)
         for number, (candidate, fit) in enumerate(zip(self.candidates, fits, strict=True)):

@@ -11,6 +11,7 @@ import numpy as np
 from sklearn.utils import check_random_state
 
 from daskem.records import Array, Seed
+from daskem.remote.paths import RemotePath
 
 
 class Allowed(NamedTuple):
@@ -41,7 +42,7 @@ def instance(wording: str, *classes: type) -> Allowed:
 NONE = instance("None", type(None))
 POSITIVE = Allowed(lambda value: isinstance(value, Real) and 0 < float(value) < math.inf, "a positive number")
 BOOLEAN = instance("True or False", bool, np.bool_)
-PATH = instance("a path", str, os.PathLike)
+PATH = instance("a path", str, os.PathLike, RemotePath)
 FUNCTION = Allowed(callable, "a function")
 SEED = integer(0) | instance("a NumPy generator", np.random.RandomState, np.random.Generator) | NONE
 

@@ -1,7 +1,7 @@
 """Pictures of fitted models, on matplotlib. Each function draws on the axes it is given, or on new ones."""
 
 # ruff: noqa: E402
-from daskem.data.extras import require
+from daskem.extras import require
 
 require("matplotlib", "plot")
 

@@ -2,7 +2,6 @@
 
 import warnings
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 from typing import Any
 
 from matplotlib.animation import PillowWriter
@@ -12,12 +11,13 @@ from sklearn.exceptions import ConvergenceWarning
 
 import daskem
 from daskem.data.rows import Data
-from daskem.drafts import PathLike, drafted
+from daskem.drafts import drafted
 from daskem.plot.inputs import Estimator, Feature, Points
 from daskem.plot.marginals import draw_density
 from daskem.plot.scatter import blended, draw_ellipses, need_ellipses, two_positions
 from daskem.plot.style import label_axes
 from daskem.records import Seed
+from daskem.remote.paths import PathLike, suffix_of, without_secrets
 
 
 def animate(
@@ -35,8 +35,8 @@ def animate(
 
     Data of one feature is drawn as a density. The estimator is left as it is, and the last frame's is returned.
     """
-    if Path(path).suffix.lower() != ".gif":
-        raise ValueError(f"An animation is a GIF, so the name {path} must end in .gif.")
+    if suffix_of(path) != ".gif":
+        raise ValueError(f"An animation is a GIF, so the name {without_secrets(path)} must end in .gif.")
     if not hasattr(estimator, "warm_start"):
         raise ValueError(f"An animation needs a Gaussian or Student-t mixture, not a {type(estimator).__name__}.")
     points = Points.of(estimator, X, n, random_state)

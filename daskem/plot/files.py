@@ -1,18 +1,20 @@
 """Pictures appear on disk only when they are complete."""
 
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 from matplotlib.backend_bases import FigureCanvasBase
 
-from daskem.drafts import PathLike, drafted
+from daskem.drafts import drafted
+from daskem.remote.paths import PathLike, suffix_of, without_secrets
 
 
 def check_format(path: PathLike) -> None:
     """Raise ValueError unless `save` knows the path's suffix. Call it before work that takes long."""
-    if Path(path).suffix[1:].lower() not in FigureCanvasBase.get_supported_filetypes():
-        raise ValueError(f"The name {path} does not end in a picture format. End it in .png, .svg or .pdf.")
+    if suffix_of(path)[1:] not in FigureCanvasBase.get_supported_filetypes():
+        raise ValueError(
+            f"The name {without_secrets(path)} does not end in a picture format. End it in .png, .svg or .pdf."
+        )
 
 
 def save(picture: Any, path: PathLike, dpi: float = 150) -> None:

@@ -5,6 +5,8 @@ import time
 from collections.abc import Callable
 from typing import TypeVar
 
+from daskem.remote.paths import without_secrets
+
 Result = TypeVar("Result")
 
 _DELAYS = (0.1, 0.5, 2.0)
@@ -26,6 +28,7 @@ def retried(read: Callable[..., Result], *arguments: object) -> Result:
         except Exception as error:
             if not _may_pass(error):
                 raise
-            logging.getLogger("daskem").warning("A read failed and will be tried again in %g s: %r", delay, error)
+            cause = without_secrets(f"{type(error).__name__}: {error}")
+            logging.getLogger("daskem").warning("A read failed and will be tried again in %g s: %s", delay, cause)
             time.sleep(delay)
     return read(*arguments)

@@ -11,7 +11,7 @@ from concurrent.futures import Executor, ProcessPoolExecutor, ThreadPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from contextlib import contextmanager, suppress
 from functools import partial
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import dask.base
 import dask.config
@@ -26,8 +26,7 @@ Compute: TypeAlias = Callable[..., Any]
 """Takes a graph and its wanted keys."""
 
 
-@contextmanager
-def scheduler() -> Iterator[Compute]:
+def _chosen() -> Compute:
     """An active `distributed.Client`, else Dask's configured scheduler, else threads."""
     chosen = dask.config.get("scheduler", None)
     if chosen == "dask.distributed":
@@ -38,7 +37,31 @@ def scheduler() -> Iterator[Compute]:
             get_client()
     # Asking Dask would import distributed, though there can be no client until somebody has.
     is_local = chosen in (None, "threads") and "distributed" not in sys.modules
-    get = dask.threaded.get if is_local else dask.base.get_scheduler() or dask.threaded.get
+    return dask.threaded.get if is_local else dask.base.get_scheduler() or dask.threaded.get
+
+
+def client_of(compute: Compute) -> Any:
+    """None for a local scheduler."""
+    return client if hasattr(client := getattr(compute, "__self__", None), "run_on_scheduler") else None
+
+
+class Capacity(NamedTuple):
+    n_threads: int
+    is_one_process: bool
+
+
+def capacity(compute: Compute | None = None) -> Capacity:
+    """Of this scheduler, or else of the one in force."""
+    compute = compute or _chosen()
+    if (client := client_of(compute)) is not None:
+        return Capacity(max(sum(client.nthreads().values()), 1), False)
+    return Capacity(thread_count(), getattr(compute, "func", compute) is not dask.multiprocessing.get)
+
+
+@contextmanager
+def scheduler() -> Iterator[Compute]:
+    """The one in force, with its pool."""
+    get = _chosen()
     if get is dask.multiprocessing.get:
         with _process_pool() as pool:
             # Dask would otherwise hand six tasks at a time to one process.
@@ -52,7 +75,7 @@ def scheduler() -> Iterator[Compute]:
         finally:
             threads.shutdown(wait=False, cancel_futures=True)
         return
-    if hasattr(client := getattr(get, "__self__", None), "run_on_scheduler"):
+    if (client := client_of(get)) is not None:
         _require_daskem_on_workers(client)
     yield get
 

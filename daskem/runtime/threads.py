@@ -1,15 +1,19 @@
-"""Threads for data that is already in this process's memory, where a task graph would only cost time."""
+"""Threads within one process: for data in its memory, where a task graph would only cost time, and for waiting."""
 
 import os
 import sys
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cache
 from typing import TypeVar
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+
+AHEAD_BYTES = 2**26
+"""What one task may have on its way."""
+_MOST_AHEAD = 128
 
 
 def thread_count() -> int:
@@ -48,3 +52,26 @@ def map_in_threads(function: Callable[[Item], Result], items: Sequence[Item]) ->
     finally:
         for future in pending:
             future.cancel()
+
+
+def map_ahead(function: Callable[[Item], Result], items: Sequence[Item], sizes: Iterable[int]) -> Generator[Result]:
+    """The same for a function that waits for a network. As many calls are under way as their bytes allow.
+
+    An item of size 0 is not remote, and gets no thread.
+    """
+    pending: deque[tuple[Future[Result], int]] = deque()
+    pool = ThreadPoolExecutor(_MOST_AHEAD, thread_name_prefix="daskem-ahead")
+    try:
+        for item, size in zip(items, sizes, strict=False):
+            while pending and not (
+                size and len(pending) < _MOST_AHEAD and sum(n for _, n in pending) + size <= AHEAD_BYTES
+            ):
+                yield pending.popleft()[0].result()
+            if size and len(items) > 1:
+                pending.append((pool.submit(function, item), size))
+            else:
+                yield function(item)
+        while pending:
+            yield pending.popleft()[0].result()
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)

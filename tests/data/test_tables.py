@@ -14,7 +14,6 @@ import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
-from moto.server import ThreadedMotoServer
 from numpy.testing import assert_array_equal
 
 from daskem import open as open_table
@@ -186,20 +185,11 @@ def test_a_table_of_no_rows_is_written_with_its_columns(name, frame, tmp_path):
     assert (tmp_path / "out").read_text() == '"first","copy_a","copy_b"\n'
 
 
-@pytest.fixture(scope="module")
-def s3_options():
-    server = ThreadedMotoServer("127.0.0.1", port=0, verbose=False)
-    server.start()
-    port = server.get_host_and_port()[1]
-    yield {"endpoint_url": f"http://127.0.0.1:{port}", "key": "dummy", "secret": "dummy"}
-    server.stop()
-
-
 @pytest.mark.parametrize("source", ["t.csv", "t.csv.gz", "one.parquet"], indirect=True)
-def test_object_stores(source, values, s3_options):
+def test_object_stores(source, values, s3_server, bucket):
+    s3_options = s3_server.s3_options
     s3 = fsspec.filesystem("s3", **s3_options)
-    s3.makedirs("tables", exist_ok=True)
-    folder = f"s3://tables/{source.suffix[1:]}"
+    folder = f"{bucket}/table"
     s3.put(str(source), f"{folder}/{source.name}")
     assert is_table(folder, s3_options)
     rows = open_table(folder, variables=["a", "b"], storage_options=s3_options)

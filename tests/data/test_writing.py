@@ -185,6 +185,7 @@ def test_a_copy_keeps_rows_masks_and_weights(tmp_path):
         "names": None,
         "dtype": "int16",
         "masks": ("nodata=4", "mask"),
+        "parts": 1,
         "tasks": 1,
         "bytes_per_task": 24,
     }

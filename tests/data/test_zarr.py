@@ -9,10 +9,8 @@ import sys
 import dask.array as da
 import numpy as np
 import pytest
-import s3fs
 import xarray as xr
 import zarr
-from moto.server import ThreadedMotoServer
 from numpy.testing import assert_array_equal
 
 from daskem import data
@@ -197,22 +195,3 @@ def test_a_channel_first_image_with_nodata(tmp_path):
     chunk = read_all(data.open(tmp_path, feature_dims=0, nodata=0))
     assert_array_equal(chunk.values, np.moveaxis(image, 0, -1), strict=True)
     assert_array_equal(chunk.mask, image[0] > 0)
-
-
-def test_s3():
-    server = ThreadedMotoServer("127.0.0.1", port=0, verbose=False)
-    server.start()
-    try:
-        endpoint = f"http://127.0.0.1:{server.get_host_and_port()[1]}"
-        options = {"endpoint_url": endpoint, "key": "dummy", "secret": "dummy"}
-        filesystem = s3fs.S3FileSystem(**options)
-        filesystem.mkdir("bucket")
-        zarr.create_array("s3://bucket/a", data=cube(), chunks=(12, 10, 3), storage_options=options)
-        rows = data.open("s3://bucket/a", storage_options=options)
-        assert_array_equal(rows.map(summarize, OUTPUTS)["ends"], cube()[..., [0, -1]])
-        read = pickle.loads(pickle.dumps(rows.parts[0].read))
-        filesystem.rm("bucket/a/c/1/0/0")
-        with pytest.raises(FileNotFoundError, match="has gone"):
-            read()
-    finally:
-        server.stop()

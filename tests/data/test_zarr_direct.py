@@ -41,7 +41,7 @@ def test_any_box_equals_what_zarr_reads(tmp_path, name, dtype):
         tuple(slice(*np.sort(rng.choice(n + 1, 2, replace=False)).tolist()) for n in array.shape) for _ in range(9)
     ]
     for box in [*boxes, (slice(5, 15), slice(4, 8), slice(0, 2))]:
-        np.testing.assert_array_equal(reader.read(box), array[box], strict=True)
+        np.testing.assert_array_equal(reader.read(tmp_path, box), array[box], strict=True)
 
 
 @pytest.mark.parametrize("name", UNUSUAL)

@@ -101,7 +101,7 @@ def have_the_same_blocks(fields: Sequence[Field]) -> bool:
 def measured(source: Source) -> Source:
     """The source with its chunk sizes known, which costs a pass if they are not."""
     if isinstance(source, DaskSource) and any(map(isnan, source.shape)):
-        return DaskSource(source.array.copy().compute_chunk_sizes(), source.paths)
+        return DaskSource(source.array.copy().compute_chunk_sizes(), source.paths, source.is_remote)
     return source
 
 
@@ -113,7 +113,7 @@ def _array(field: Field) -> Any:
 def _rechunked(field: Field, grid: Grid) -> Any:
     array = _array(field)
     chunks = field.along_own_axes(grid, [(size,) for size in array.shape])
-    known = {axis: lengths for axis, lengths in enumerate(chunks) if not isnan(lengths[0])}
+    known = {axis: tuple(lengths) for axis, lengths in enumerate(chunks) if not isnan(lengths[0])}
     return array.rechunk(known, method="tasks")
 
 

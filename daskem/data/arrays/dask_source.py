@@ -10,7 +10,7 @@ from dask.array.utils import meta_from_array
 from dask.highlevelgraph import HighLevelGraph, MaterializedLayer
 
 from daskem.data.arrays.conventions import Gaps
-from daskem.data.arrays.sources import DaskSource
+from daskem.data.arrays.sources import DaskSource, Source
 from daskem.data.labels import is_instance
 from daskem.data.rows import SPARSE
 from daskem.records import Tree
@@ -24,13 +24,12 @@ def open_dask_array(array: dask.array.Array, gaps: Gaps) -> DaskSource:
         raise ValueError(SPARSE)
     # Flags behind an array of numbers have served to mask it.
     gaps = replace(gaps, is_mask=gaps.is_mask or array.dtype != bool)
-    paths: list[str] = []
+    sources: list[Source] = []
 
     def checked(stored: "ZarrArray") -> "ZarrArray":
         from daskem.data.zarr.source import ZarrSource
 
-        source = ZarrSource(stored, gaps)
-        paths.extend(source.paths)
+        sources.append(source := ZarrSource(stored, gaps))
         return source.strict(stored)
 
     layers = dict(array.dask.layers)
@@ -39,7 +38,11 @@ def open_dask_array(array: dask.array.Array, gaps: Gaps) -> DaskSource:
             nodes = {key: _with_zarr_replaced(node, checked) for key, node in layer.items()}
             layers[name] = MaterializedLayer(nodes, layer.annotations)
     graph = HighLevelGraph(layers, array.dask.dependencies)
-    return DaskSource(dask.array.Array(graph, array.name, array.chunks, meta=meta_from_array(array)), tuple(paths))
+    return DaskSource(
+        dask.array.Array(graph, array.name, array.chunks, meta=meta_from_array(array)),
+        tuple(path for source in sources for path in source.paths),
+        any(source.is_remote for source in sources),
+    )
 
 
 def _with_zarr_replaced(node: Tree, exchange: Callable[["ZarrArray"], "ZarrArray"]) -> Tree:

@@ -15,6 +15,8 @@ Read = Callable[[Path, Box], Array]
 
 
 class FileSource(Source):
+    pickles_small = True
+
     def __init__(self, path: Path, array: Tree, read: Read) -> None:
         self.shape, self.dtype, self.paths = array.shape, array.dtype, (str(path),)
         self.chunks = getattr(array, "chunks", None)

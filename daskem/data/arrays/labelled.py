@@ -11,8 +11,8 @@ import numpy as np
 
 from daskem.data.arrays.conventions import Attributes, Decoding, Gaps, decoding_of
 from daskem.data.arrays.sources import Group, MemorySource, Variable
-from daskem.data.extras import require
 from daskem.data.planning import PART_BYTES
+from daskem.extras import require
 from daskem.records import Array, Tree
 
 if TYPE_CHECKING:

@@ -4,7 +4,9 @@ import dataclasses
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from itertools import repeat
 from math import isnan, prod
+from operator import call
 
 import numpy as np
 
@@ -17,6 +19,7 @@ from daskem.data.labels import find_names, in_row_order, is_instance, lacking
 from daskem.data.output.results import compute_results, label_results, lazy_results
 from daskem.data.rows import Box, Data, Graph, Output, Part, RowFunction, RowResult, Rows, other_features
 from daskem.records import Array
+from daskem.runtime.threads import map_ahead
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -59,7 +62,7 @@ class ArrayRows(Rows):
         return self._plan[1]
 
     def whole(self) -> Block:
-        return self._part(tuple(slice(0, size) for size in self.axes.shape)).read()
+        return _part(self._assembly, self.fields, tuple(slice(0, size) for size in self.axes.shape)).read()
 
     def attach(self, name: str, column: Data) -> "ArrayRows":
         if column is None:
@@ -106,26 +109,21 @@ class ArrayRows(Rows):
         return results if self.axes.coords is None else label_results(results, outputs, self.axes)
 
     @cached_property
-    def _plan(self) -> tuple[list[Part], Graph]:
+    def _plan(self) -> tuple[Sequence[Part], Graph]:
+        part_in = partial(_part, self._assembly, self.fields)
+        if all(field.source.pickles_small for field in self.fields):
+            return planning.GridParts(self._grid, part_in), {}  # type: ignore[arg-type]
         dask_fields = [field for field in self.fields if isinstance(field.source, DaskSource)]
         if not dask_fields:
-            return [self._part(region) for region in planning.boxes(self._grid)], {}
+            return [part_in(region) for region in planning.boxes(self._grid)], {}
+
         from daskem.data.arrays.dask_blocks import plan_blocks
 
         readers, graph = plan_blocks(dask_fields, self._grid)
         regions = planning.boxes(self._grid)
         return [
-            self._part(region, reader, reader.dependencies) for region, reader in zip(regions, readers, strict=True)
+            part_in(region, reader, reader.dependencies) for region, reader in zip(regions, readers, strict=True)
         ], graph
-
-    def _part(
-        self, region: Box, blocks: Callable[..., Sequence[Array]] = tuple, dependencies: tuple[Hashable, ...] = ()
-    ) -> Part:
-        loads = [
-            None if isinstance(field.source, DaskSource) else field.source.loader(field.box(region))
-            for field in self.fields
-        ]
-        return Part(partial(_read, self._assembly, loads, blocks), dependencies, region if self.shape else None)
 
     @cached_property
     def _grid(self) -> planning.Grid:
@@ -157,8 +155,31 @@ def _row_units(field: Field, chunks: Units) -> Units:
     return tuple(1 if axis is None else chunks[axis] for axis in field.placement.row_axes)
 
 
+def _part(
+    assembly: Assembly,
+    fields: Sequence[Field],
+    region: Box,
+    blocks: Callable[..., Sequence[Array]] = tuple,
+    dependencies: tuple[Hashable, ...] = (),
+) -> Part:
+    loads = [
+        None if isinstance(field.source, DaskSource) else field.source.loader(field.box(region)) for field in fields
+    ]
+    n_rows, is_remote = prod(side.stop - side.start for side in region), any(field.source.is_remote for field in fields)
+    read = partial(_read, assembly, loads, blocks, is_remote)
+    if isnan(n_rows):
+        return Part(read, dependencies, is_costly=is_remote)
+    n_bytes = n_rows * sum(field.width * field.dtype.itemsize for field in fields) if is_remote else 0
+    return Part(read, dependencies, region, n_bytes, is_remote)
+
+
 def _read(
-    assembly: Assembly, loads: Sequence[Load | None], dask_blocks: Callable[..., Sequence[Array]], *dependencies: object
+    assembly: Assembly,
+    loads: Sequence[Load | None],
+    dask_blocks: Callable[..., Sequence[Array]],
+    is_remote: bool,
+    *dependencies: object,
 ) -> Block:
-    blocks = iter(dask_blocks(*dependencies))
-    return assembly([next(blocks) if load is None else load() for load in loads])
+    blocks, own = iter(dask_blocks(*dependencies)), [load for load in loads if load]
+    loaded = map_ahead(call, own, repeat(1)) if is_remote else map(call, own)
+    return assembly([next(blocks if load is None else loaded) for load in loads])

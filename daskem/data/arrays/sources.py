@@ -34,6 +34,8 @@ class Source:
     chunks: Units | None = None
     """None where any box costs only its own bytes."""
     shards: tuple[int, ...] | None = None
+    is_remote = False
+    pickles_small = False
 
     def loader(self, box: Box) -> Load:
         """A function that reads the box. It pickles without the rest of the array."""
@@ -58,11 +60,12 @@ class MemorySource(Source):
 class DaskSource(Source):
     """Has no loader, since the blocks of all Dask arrays of a part come from one graph."""
 
-    def __init__(self, array: "dask.array.Array", paths: tuple[str, ...] = ()) -> None:
+    def __init__(self, array: "dask.array.Array", paths: tuple[str, ...] = (), is_remote: bool = False) -> None:
         from dask.array.utils import meta_from_array
 
         self.array, self.shape, self.dtype, self.chunks = array, array.shape, array.dtype, array.chunks
         self.masked, self.paths = isinstance(meta_from_array(array), np.ma.MaskedArray), paths
+        self.is_remote = is_remote
 
 
 def no_labels(dim: Hashable) -> None:

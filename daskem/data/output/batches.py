@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from daskem.data.planning import boxes
+from daskem.data.planning import PART_BYTES, boxes
 from daskem.data.rows import Output, RowResult, Rows
 from daskem.data.tables.rows import TableRows
 from daskem.records import Array
@@ -80,7 +80,8 @@ def _index_tasks(rows: Rows) -> "Tasks[object]":
     """They take the partitions that the results take, so that each is computed once."""
     from daskem.data.tasks import Tasks
 
-    return Tasks("index", [replace(part, read=attrgetter("index")) for part in rows.parts], {}, lambda index, *_: index)
+    parts = [replace(part, read=attrgetter("index")) for part in rows.parts]
+    return Tasks("index", parts, rows.graph, lambda index, *_: index, ([number] for number in range(len(parts))))
 
 
 def _coordinates(example: RowResult, n_axes: int) -> dict[str, Array]:
@@ -140,7 +141,8 @@ def _dask_blocks(arrays: _Arrays, companions: "Tasks[object] | None" = None) -> 
         keys.append([each.key for each in companions.results])
     by_block = [list(of_block) for of_block in zip(*keys, strict=True)]
     compute = get_scheduler(collections=list(arrays.values()))
-    window = max(16, 2 * thread_count())
+    block_bytes = sum(prod(array.chunksize) * array.dtype.itemsize for array in arrays.values())
+    window = max(16 if block_bytes <= PART_BYTES else 4, thread_count())
     for start in range(0, len(by_block), window):
         wanted = by_block[start : start + window]
         for values in compute(cull(graph, wanted)[0], wanted):

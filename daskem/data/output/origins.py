@@ -11,6 +11,7 @@ from daskem.data.labels import is_instance
 from daskem.data.locating import is_zarr
 from daskem.data.rows import ZARR_MARKERS, Data, Rows
 from daskem.records import Tree
+from daskem.remote.paths import without_secrets
 
 _LAZY_LIBRARIES = "dask.", "xarray.", "zarr.", "fsspec.core"
 _CONTAINERS = dict, list, tuple, set, frozenset, partial
@@ -33,7 +34,7 @@ def is_traced(rows: Rows) -> bool:
 def paths_of(rows: Rows) -> set[str]:
     columns = [column for _, column in rows.opening.columns] if rows.opening else []
     lazy = [each for each in (*_sources(rows), *columns) if type(each).__module__.startswith(("dask.", "xarray."))]
-    return {*rows.paths, *_mentioned_in(lazy)}
+    return {*rows.paths, *map(without_secrets, _mentioned_in(lazy))}
 
 
 def _mentioned_in(collections: list[Tree]) -> Iterator[str]:

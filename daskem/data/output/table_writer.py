@@ -15,7 +15,6 @@ from daskem.data.output.batches import Columns, batches
 from daskem.data.output.destination import MARK
 from daskem.data.rows import Output, RowResult, Rows
 from daskem.data.tables.table import unique_names
-from daskem.drafts import PathLike
 
 # A spreadsheet runs a cell that starts with one of these, unless an apostrophe comes first.
 _FORMULA_START = r"^([=+\-@\t\r])"
@@ -25,11 +24,11 @@ def write_table(
     rows: Rows,
     results: Mapping[str, RowResult],
     outputs: Mapping[str, Output],
-    path: PathLike,
+    path: Path,
     format: Literal["parquet", "csv"],
 ) -> None:
     """Write what `rows.map` gave, a few parts at a time, with the rows in order."""
-    with closing(batches(rows, results, outputs, Path(path).parent)) as columns:
+    with closing(batches(rows, results, outputs, path.parent)) as columns:
         tables = map(_arrow_table, columns)
         if format == "csv":
             tables = map(_for_spreadsheets, tables)

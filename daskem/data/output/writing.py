@@ -11,10 +11,10 @@ from daskem.data.arrays.sources import COPY_ATTRIBUTE
 from daskem.data.assembly import FACTORS
 from daskem.data.description import probe
 from daskem.data.opening import open
-from daskem.data.output.destination import MARK, check_output, staged
+from daskem.data.output.destination import MARK, check_output, locate_output, staged
 from daskem.data.rows import Box, Data, Output, RowResult, Rows
-from daskem.drafts import PathLike
 from daskem.records import Array
+from daskem.remote.paths import PathLike, StorageOptions, suffix_of
 
 _TABLE_FORMATS: dict[str, Literal["parquet", "csv"]] = {
     ".parquet": "parquet",
@@ -35,22 +35,23 @@ def write(
 ) -> None:
     """Write what `rows.map(function, outputs)` gave, from one read: Parquet or CSV by suffix, else zarr."""
     table_format = _table_format(path)
-    with staged(rows, path, overwrite, "results") as staging:
+    with staged(rows, path, overwrite, "results", is_store=not table_format) as staging:
         if table_format:
             from daskem.data.output.table_writer import write_table
 
-            write_table(rows, results, outputs, staging, table_format)
+            write_table(rows, results, outputs, Path(str(staging)), table_format)
         else:
             from daskem.data.output.zarr_writer import write_zarr
 
             write_zarr(rows, results, outputs, staging, {MARK: "results"})
 
 
-def convert(X: Data, path: PathLike, *, overwrite: bool = False) -> None:
+def convert(X: Data, path: PathLike, *, overwrite: bool = False, storage_options: StorageOptions = None) -> None:
     """Write a zarr copy that `open` reads without options. Missing cells and masked rows become NaN."""
     from daskem.data.output.zarr_writer import has_coordinates, write_zarr
 
     rows = open(X)
+    path = locate_output(rows, path, storage_options)
     if _table_format(path):
         raise ValueError(f"A copy is a zarr store, so {path} is a misleading name. End it in .zarr.")
     check_output(rows, path, overwrite, "copy")
@@ -61,12 +62,12 @@ def convert(X: Data, path: PathLike, *, overwrite: bool = False) -> None:
     results = rows.map(_contents, outputs)
     names = {"feature_names": list(rows.feature_names)} if rows.feature_names else {}
     contents = {"has_coordinates": has_coordinates(results), "columns": factors}
-    with staged(rows, path, overwrite, "copy") as staging:
+    with staged(rows, path, overwrite, "copy", is_store=True) as staging:
         write_zarr(rows, results, outputs, staging, {MARK: "copy", COPY_ATTRIBUTE: contents}, {"values": names})
 
 
 def _table_format(path: PathLike) -> Literal["parquet", "csv"] | None:
-    suffix = Path(path).suffix.lower()
+    suffix = suffix_of(path)
     if suffix in _MISLEADING_SUFFIXES:
         raise ValueError(f"{suffix} files cannot be written. End the name in .zarr, .parquet or .csv.")
     return _TABLE_FORMATS.get(suffix)

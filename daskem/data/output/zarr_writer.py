@@ -1,5 +1,6 @@
 """Results as a zarr store in which every chunk is present, checksummed and written by one task."""
 
+import io
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -19,37 +20,32 @@ from zarr.storage import LocalStore, MemoryStore, StorePath
 from daskem.data import planning
 from daskem.data.rows import Box, Output, RowResult, Rows
 from daskem.data.zarr.source import stored_keys
+from daskem.drafts import UNSEEN, add_files
 from daskem.records import Array, Tree
+from daskem.remote.paths import Location
 
 _COMPRESSOR = ZstdCodec(level=1, checksum=True)
 _LARGEST_CHUNK_BYTES = 4 * planning.PART_BYTES
-_UNSEEN = "Workers could not write to {}. Choose a path on a file system that they share with this process."
 
 
 @dataclass(frozen=True)
 class _ChunkWriter:
-    """Encodes with zarr, but writes by itself: for tasks that outlive a failed write, zarr's own store would
-    make the discarded folder anew."""
+    """Encodes with zarr, and adds the chunks to the draft."""
 
-    folder: Path
+    folder: Location
+    path: str
     metadata: Any
 
     def __setitem__(self, box: Box, block: Array) -> None:
         encoded: dict[str, Any] = {}
         # An absent chunk would look like an interrupted write.
-        array = zarr.AsyncArray(self.metadata, StorePath(MemoryStore(encoded)), {"write_empty_chunks": True})
+        array = zarr.AsyncArray(self.metadata, StorePath(MemoryStore(encoded), self.path), {"write_empty_chunks": True})
         zarr.Array(array)[box] = block
-        for key, buffer in encoded.items():
-            _file_within(self.folder, key).write_bytes(buffer.as_buffer_like())
+        _add_encoded(self.folder, encoded)
 
 
-def _file_within(folder: Path, name: str) -> Path:
-    """With the folders that lead to it, but only while `folder` is there."""
-    if not folder.is_dir():
-        raise FileNotFoundError(_UNSEEN.format(folder))
-    for step in Path(name).parents[-2::-1]:
-        (folder / step).mkdir(exist_ok=True)
-    return folder / name
+def _add_encoded(folder: Location, encoded: Mapping[str, Any]) -> None:
+    add_files(folder, {key: buffer.as_buffer_like() for key, buffer in encoded.items()})
 
 
 def has_coordinates(results: Mapping[str, RowResult]) -> bool:
@@ -60,7 +56,7 @@ def write_zarr(
     rows: Rows,
     results: Mapping[str, RowResult],
     outputs: Mapping[str, Output],
-    path: Path,
+    path: Location,
     root_attrs: Mapping[str, Tree],
     array_attrs: Mapping[str, Mapping[str, Tree]] | None = None,
 ) -> None:
@@ -70,7 +66,8 @@ def write_zarr(
     if isnan(arrays[0].shape[0]):
         arrays = _measure_through_disk(arrays, path.parent)
 
-    store = LocalStore(path)
+    documents: dict[str, Any] = {}
+    store = MemoryStore(documents)  # for all but the results' chunks
     is_group = labelled or len(outputs) > 1
     attrs = {str(key): np.asarray(value, object).tolist() for key, value in rows.attrs.items()}
     if labelled:
@@ -83,12 +80,13 @@ def write_zarr(
         n_row_axes = array.ndim - bool(output.axis)
         row_dims = rows.dims or (["row"] if n_row_axes == 1 else [f"dim_{i}" for i in range(n_row_axes)])
         dims = [*map(str, row_dims), *filter(None, [output.axis])]
-        sources.append(_evenly_chunked(array, n_row_axes))
+        source, chunks = _evenly_chunked(array, n_row_axes, rows.parts[0].region)
+        sources.append(source)
         target = zarr.create_array(
             store,
             name=name if is_group else None,
             shape=array.shape,
-            chunks=tuple(max(length, 1) for length in sources[-1].chunksize),
+            chunks=tuple(max(length, 1) for length in chunks),
             dtype=array.dtype.newbyteorder("="),
             fill_value={"f": np.nan, "i": -1}.get(array.dtype.kind, 0),
             compressors=_COMPRESSOR,
@@ -96,35 +94,42 @@ def write_zarr(
             attributes={**attrs, **({} if is_group else root_attrs), **(array_attrs or {}).get(name, {})},
         )
         targets.append(target)
-    writers = [_ChunkWriter(path / target.path, target.metadata) for target in targets]
+    writers = [_ChunkWriter(path, target.path, target.metadata) for target in targets]
     dask.array.store(sources, writers, lock=False)  # type: ignore[arg-type]
-    if any(len(stored_keys(store, target.path)) <= target.nchunks for target in targets):
-        raise FileNotFoundError(_UNSEEN.format(path.parent))
+    n_written = len(stored_keys(LocalStore(path)) if isinstance(path, Path) else path.filesystem.find(path.path))
+    if n_written < sum(target.nchunks for target in targets):
+        raise FileNotFoundError(UNSEEN.format(path.parent))
     if is_group:
         zarr.open_group(store, mode="r+").attrs.update(root_attrs)
         with warnings.catch_warnings():
             # zarr warns that format 3 does not yet specify this, and xarray warns where it is left out.
             warnings.filterwarnings("ignore", "Consolidated metadata", ZarrUserWarning)
             zarr.consolidate_metadata(store)
+    _add_encoded(path, documents)
 
 
-def _evenly_chunked(array: RowResult, n_row_axes: int) -> RowResult:
-    """Blocks that are the chunks of a zarr array. Those of the input are kept where they serve."""
+def _evenly_chunked(array: RowResult, n_row_axes: int, part: Box | None) -> tuple[RowResult, tuple[int, ...]]:
+    """The chunks of a zarr array, and blocks that hold whole ones. The input's parts are kept where they serve."""
     tail = array.shape[n_row_axes:]
     row_bytes = prod(tail) * array.dtype.itemsize
     lazy = isinstance(array, dask.array.Array)
     if not array.size:
-        return dask.array.empty(array.shape, dtype=array.dtype)
-    block = array.chunksize[:n_row_axes] if lazy else array.shape[:n_row_axes]
-    if not lazy or prod(block) * row_bytes > _LARGEST_CHUNK_BYTES:
+        return dask.array.empty(array.shape, dtype=array.dtype), array.shape
+    chunk = block = array.chunksize[:n_row_axes] if lazy else array.shape[:n_row_axes]
+    if lazy and part:
+        sides = zip(block, (side.stop for side in part), array.shape, strict=False)
+        chunk = tuple(
+            step if step and (length % step == 0 or length == size) else length for length, step, size in sides
+        )
+    if not lazy or prod(chunk) * row_bytes > _LARGEST_CHUNK_BYTES:
         n_rows = planning.rows_per_part(prod(array.shape[:n_row_axes]), row_bytes)
-        block = tuple(lengths[0] for lengths in planning.plan_grid(block, (1,) * n_row_axes, n_rows))
+        chunk = block = tuple(lengths[0] for lengths in planning.plan_grid(chunk, (1,) * n_row_axes, n_rows))
     if lazy:
-        return array.rechunk(block + tail, method="tasks")
-    return dask.array.from_array(array, block + tail, name=False)
+        return array.rechunk(block + tail, method="tasks"), chunk + tail
+    return dask.array.from_array(array, block + tail, name=False), chunk + tail
 
 
-def _write_coordinates(store: LocalStore, results: Sequence[RowResult]) -> dict[str, str]:
+def _write_coordinates(store: MemoryStore, results: Sequence[RowResult]) -> dict[str, str]:
     """Gives the attribute by which xarray finds the coordinates that are not dimensions."""
     import xarray
 
@@ -153,7 +158,7 @@ def _write_axis_labels(group: zarr.Group, outputs: Mapping[str, Output]) -> None
         )[:] = values
 
 
-def _measure_through_disk(arrays: Sequence[RowResult], folder: Path) -> list[RowResult]:
+def _measure_through_disk(arrays: Sequence[RowResult], folder: Location) -> list[RowResult]:
     """The arrays with known chunk sizes. Blocks wait on disk, since measuring would cost a second read."""
     # Optimised one by one, the arrays would no longer share their reads.
     blocks = [array.to_delayed(optimize_graph=False).ravel() for array in arrays]
@@ -162,7 +167,7 @@ def _measure_through_disk(arrays: Sequence[RowResult], folder: Path) -> list[Row
     measured = []
     for array, own_files, shapes in zip(arrays, files, compute(*saves), strict=True):
         loads = [
-            dask.array.from_delayed(delayed(np.load)(file), shape, array.dtype)
+            dask.array.from_delayed(delayed(_load)(file), shape, array.dtype)
             for file, shape in zip(own_files, shapes, strict=True)
         ]
         grid = np.empty(len(loads), object)
@@ -172,6 +177,11 @@ def _measure_through_disk(arrays: Sequence[RowResult], folder: Path) -> list[Row
     return measured
 
 
-def _save(file: Path, block: Array) -> tuple[int, ...]:
-    np.save(_file_within(file.parent, file.name), block)
+def _save(file: Location, block: Array) -> tuple[int, ...]:
+    np.save(content := io.BytesIO(), block)
+    add_files(file.parent, {file.name: content.getvalue()})
     return block.shape
+
+
+def _load(file: Location) -> Array:
+    return np.asarray(np.load(io.BytesIO(file.read_bytes())))

@@ -6,9 +6,10 @@ The libraries that read them are imported only once a table is opened.
 import os
 
 from daskem.data.labels import is_instance
-from daskem.data.rows import Data, StorageOptions
+from daskem.data.rows import Data
 from daskem.data.tables.listing import find_files, format_of
 from daskem.data.tables.table import Table, TextOptions
+from daskem.remote.paths import StorageOptions, without_secrets
 
 
 def open_table(source: Data, storage_options: StorageOptions, text: TextOptions) -> Table | None:
@@ -40,14 +41,11 @@ def _open_object(source: Data) -> Table | None:
 
 def _open_files(location: str, storage_options: StorageOptions, text: TextOptions) -> Table | None:
     is_named = format_of(location) is not None
-    # Without options, no request goes to a default endpoint only to learn what a folder holds.
-    if not is_named and "://" in location and storage_options is None:
-        return None
     files, origin = find_files(location, storage_options)
     if is_named and not files:
-        raise FileNotFoundError(f"There is no Parquet, CSV or TSV file at {location}.")
+        raise FileNotFoundError(f"There is no Parquet, CSV or TSV file at {without_secrets(location)}.")
     if len(formats := {format_of(file.path) for file in files}) > 1:
-        raise ValueError(f"{location} holds both Parquet and text files. Choose with a glob such as '*.parquet'.")
+        raise ValueError(f"{origin} holds both Parquet and text files. Choose with a glob such as '*.parquet'.")
     if not files:
         return None
     if formats == {"parquet"}:

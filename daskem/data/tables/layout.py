@@ -140,6 +140,9 @@ class _Top:
 
     def _is_title(self, number: int) -> bool:
         row, *after = self.rows[number : number + 3]
+        if not any(self._in_numeric_columns(row)):  # a title may stand above a column of text
+            filled = (each for each in self.rows[number:] if any(self._in_numeric_columns(each)))
+            return self._names_columns(next(filled, row))
         if not after or not any(map(is_word, self._in_numeric_columns(row))):
             return False
         heading_follows = self._names_columns(after[0])

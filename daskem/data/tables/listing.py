@@ -3,15 +3,17 @@
 import glob
 import os
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from fnmatch import fnmatchcase
-from itertools import takewhile
+from itertools import repeat, takewhile
 from pathlib import Path, PurePosixPath
 from typing import TYPE_CHECKING, Literal
 
-from daskem.data.extras import require
-from daskem.data.rows import ZARR_MARKERS, StorageOptions
-from daskem.data.tables.files import COMPRESSIONS, File, version_of
+from daskem.data.rows import ZARR_MARKERS
+from daskem.data.tables.files import COMPRESSIONS, File
 from daskem.records import Tree
+from daskem.remote.paths import WEB, RemotePath, StorageOptions, is_url, without_secrets
+from daskem.runtime.threads import map_ahead
 
 if TYPE_CHECKING:
     from fsspec import AbstractFileSystem
@@ -29,8 +31,12 @@ _LOGS = {"Delta": "_delta_log", "Hudi": ".hoodie", "Iceberg": "metadata/*.metada
 
 def format_of(path: str) -> Format | None:
     """The format that a file's name declares."""
-    name = PurePosixPath(path.lower().partition("?")[0] if path.startswith("http") else path.lower())
+    name = PurePosixPath(path.lower().partition("?")[0] if path.startswith(WEB) else path.lower())
     return _FORMATS.get(name.with_suffix("").suffix if name.suffix in COMPRESSIONS else name.suffix)
+
+
+def names_tables(url: str) -> bool:
+    return format_of(url) is not None or glob.has_magic(without_secrets(url))
 
 
 def find_files(location: str, storage_options: StorageOptions) -> tuple[list[File], str]:
@@ -38,12 +44,20 @@ def find_files(location: str, storage_options: StorageOptions) -> tuple[list[Fil
     from dask.utils import natural_sort_key
     from fsspec.core import url_to_fs
 
-    if location.startswith(("s3://", "s3a://")):
-        require("s3fs", "s3")
-    filesystem, path = url_to_fs(location, **(storage_options or {}))
-    filesystem.invalidate_cache()
-    found = {path: filesystem.info(path)} if filesystem.isfile(path) else _list(filesystem, path)
-    files = [File(filesystem, name, found[name]["size"], version_of(found[name])) for name in found if format_of(name)]
+    if is_url(location):
+        place = RemotePath.of(location, storage_options)
+        filesystem, path = place.filesystem, place.path
+    else:
+        filesystem, path = url_to_fs(location)
+    found = {}
+    if format_of(path):
+        with suppress(FileNotFoundError, NotADirectoryError):
+            found = {path: info} if (info := filesystem.info(path))["type"] == "file" else {}
+    found = found or _list(filesystem, path)
+    # A web server's listing has no sizes.
+    unsized = [name for name, info in found.items() if info["size"] is None and "partial" not in info]
+    found |= zip(unsized, map_ahead(filesystem.info, unsized, repeat(1)), strict=True)
+    files = [File.of(filesystem, name, info) for name, info in found.items()]
     return sorted(files, key=lambda file: natural_sort_key(file.path)), File(filesystem, path, 0, ()).url
 
 

@@ -14,7 +14,7 @@ from daskem.data.planning import PART_BYTES
 from daskem.data.rows import Part
 from daskem.data.tables.arrow import block_of
 from daskem.data.tables.dialect import MISSING, is_number
-from daskem.data.tables.files import File
+from daskem.data.tables.files import File, map_files
 from daskem.data.tables.layout import Layout, find_layout, split_rows
 from daskem.data.tables.streams import item_of_stream
 from daskem.data.tables.table import Choice, Plan, Table, TextOptions, check_present
@@ -52,7 +52,7 @@ class TextTable(Table):
                 _head(file), file.url, options._replace(delimiter=model.delimiter, decimal=model.decimal)
             )
 
-        self._layouts = list(map_in_threads(layout_of, self._files))
+        self._layouts = list(map_files(layout_of, self._files, largest))
         # The first file sets the order, but may have too few rows to tell what its columns hold.
         self.columns = {**self._layouts[0].columns, **model.columns}
         self.named = model.named
@@ -71,7 +71,13 @@ class TextTable(Table):
         types = {name: _arrow_type(self.columns[name].dtype) for name in choice.names}
         return Plan(
             [
-                Part(partial(_read, file, layout, fetch, types, choice))
+                Part(
+                    partial(_read, file, layout, fetch, types, choice, fetch is fetches[-1]),
+                    remote_bytes=0
+                    if file.is_local or (_is_stream(file, layout) and len(fetches) > 1)
+                    else min(2 * PART_BYTES, 8 * file.size),
+                    is_costly=True,
+                )
                 for (file, layout), fetches in zip(files, map_in_threads(_cut, files), strict=True)
                 for fetch in fetches
             ]
@@ -100,10 +106,14 @@ def _read_bytes(stream: IO[bytes], size: int, file: File) -> bytes:
         raise ValueError(f"{file.url} is cut short: {error}") from error
 
 
+def _is_stream(file: File, layout: Layout) -> bool:
+    return bool(file.compression) or layout.multiline or not file.has_ranges
+
+
 def _cut(source: tuple[File, Layout]) -> list[Fetch]:
     """Functions that each fetch a block of whole rows."""
     file, layout = source
-    if file.compression or layout.multiline:
+    if _is_stream(file, layout):
         start = partial(_blocks, file, layout, PART_BYTES)
         count = sum(1 for _ in start())
         key = (file, layout.start)
@@ -125,7 +135,7 @@ def _lines_from(file: File, layout: Layout, start: int, end: int) -> tuple[int, 
 
 
 def _blocks(file: File, layout: Layout, size: int) -> Iterator[tuple[int, bytes]]:
-    with file.open() as stream:
+    with file.open(is_read_through=True) as stream:
         offset = len(stream.read(layout.start))
         block = _read_bytes(stream, size, file)
         while more := _read_bytes(stream, size, file):
@@ -146,9 +156,16 @@ def _open_quote(block: bytes, delimiter: str) -> int | None:
     return next((cell.start() for cell in quoted if not cell[1]), None)
 
 
-def _read(file: File, layout: Layout, fetch: Fetch, types: dict[str, pa.DataType], choice: Choice) -> Block:
-    with file.unchanged():
-        offset, block = fetch()
+def _read(
+    file: File, layout: Layout, fetch: Fetch, types: dict[str, pa.DataType], choice: Choice, is_last: bool
+) -> Block:
+    with file.unchanged(is_last):
+        return _parse(file, layout, *fetch(), types, choice)
+
+
+def _parse(
+    file: File, layout: Layout, offset: int, block: bytes, types: dict[str, pa.DataType], choice: Choice
+) -> Block:
     if (quote := _open_quote(block, layout.delimiter)) is not None:
         raise ValueError(
             f"{file.url} has an unclosed quote, or a quoted cell with a line break where the file was cut, "
@@ -189,7 +206,7 @@ def _read(file: File, layout: Layout, fetch: Fetch, types: dict[str, pa.DataType
 
 
 def _count_lines(file: File, layout: Layout, offset: int) -> int:
-    with file.open() as stream:
+    with file.open(is_read_through=True) as stream:
         sizes = (min(PART_BYTES, offset - start) for start in range(0, offset, PART_BYTES))
         return sum(stream.read(size).count(layout.newline) for size in sizes)
 

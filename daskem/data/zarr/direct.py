@@ -1,4 +1,4 @@
-"""Local chunks with the usual codecs, decoded straight into the result.
+"""Chunks with the usual codecs, decoded straight into the result.
 
 zarr's own pipeline holds the GIL for a quarter of a millisecond a chunk, and copies each chunk once more.
 This reader does the ordinary case only. Whatever else it meets, damage included, it leaves to zarr.
@@ -6,7 +6,8 @@ This reader does the ordinary case only. Whatever else it meets, damage included
 
 import functools
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import product
 from math import prod
@@ -18,7 +19,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from daskem.data.rows import Box
-from daskem.records import Array
+from daskem.records import Array, Tree
+
+Index = tuple[int, ...]
 
 _COMPRESSORS = {"zstd", "blosc", "gzip", "zlib", "lz4"}
 _CANARY = 0xA5
@@ -28,7 +31,6 @@ _of_this_thread = threading.local()
 
 @dataclass(frozen=True)
 class DirectReader:
-    folder: Path
     metadata: Any
     dtype: np.dtype
     chunks: tuple[int, ...]
@@ -37,7 +39,7 @@ class DirectReader:
     shards: tuple[int, ...] | None = None
 
     @staticmethod
-    def of(array: Any, stored: dict[str, Any], folder: Path) -> "DirectReader | None":
+    def of(array: Any, stored: dict[str, Any]) -> "DirectReader | None":
         """`stored` is the array's metadata document. None for an array with filters or unusual codecs."""
         if stored["zarr_format"] == 2:
             names = [stored["compressor"]["id"]] if stored["compressor"] else []
@@ -57,47 +59,85 @@ class DirectReader:
             return None
         # In format 3 the codec has the byte order, whatever the array's type in memory.
         dtype = array.dtype if stored["zarr_format"] == 2 else array.dtype.newbyteorder("<")
-        return DirectReader(folder, array.metadata, dtype, array.chunks, tuple(names[::-1]), array.shards)
+        return DirectReader(array.metadata, dtype, array.chunks, tuple(names[::-1]), array.shards)
 
-    def read(self, box: Box) -> Array | None:
+    def read(self, folder: Path, box: Box) -> Array | None:
         result = np.empty([side.stop - side.start for side in box], self.dtype)
         try:
-            for file_index, in_file in _overlaps(box, self.shards or self.chunks):
-                with (self.folder / self.metadata.encode_chunk_key(file_index)).open("rb", buffering=0) as file:
-                    spans = self._spans(file)
-                    for index, wanted in _overlaps(in_file, self.chunks):
-                        start, size = spans[tuple(i % n for i, n in zip(index, spans.shape, strict=False))].tolist()
-                        self._read_chunk(file, start, size, index, wanted, result[_shifted(wanted, box)])
+            for file_index, in_file in overlaps(box, self.shards or self.chunks):
+                with (folder / self.metadata.encode_chunk_key(file_index)).open("rb", buffering=0) as file:
+                    spans = self._spans_in(file)
+                    for index, wanted in overlaps(in_file, self.chunks):
+                        with self._room(index, wanted, box, result) as raw:
+                            self._read_chunk(file, *span_of(index, spans), raw)
         except Exception:  # zarr will meet the same, and its reader names the cause
             return None
         return result
 
-    def _spans(self, file: BinaryIO) -> NDArray[np.uint64]:
-        """The offset and the size of each chunk in a file."""
+    def decode(self, contents: Mapping[Index, memoryview | None], box: Box, fill: Tree) -> Array | None:
+        """Of chunks that were fetched, by their indices."""
+        result = np.empty([side.stop - side.start for side in box], self.dtype)
+        try:
+            for index, wanted in overlaps(box, self.chunks):
+                if (encoded := contents[index]) is None:
+                    result[_shifted(wanted, box)] = fill
+                    continue
+                with self._room(index, wanted, box, result) as raw:
+                    self._decode(encoded, raw)
+        except Exception:
+            return None
+        return result
+
+    @property
+    def index_bytes(self) -> int:
+        """At the end of a shard."""
+        return 16 * prod(self.shards or ()) // prod(self.chunks) + 4
+
+    def spans(self, index: bytes | memoryview) -> NDArray[np.uint64]:
+        """The offset and the size of each chunk in a shard."""
+        grid = [shard // chunk for shard, chunk in zip(self.shards or (), self.chunks, strict=True)]
+        return np.frombuffer(_codec("crc32c").decode(bytes(index)), "<u8").reshape(*grid, 2)
+
+    def _spans_in(self, file: BinaryIO) -> NDArray[np.uint64]:
         end = file.seek(0, 2)
         if self.shards is None:
             return np.array([0, end], np.uint64).reshape(*(1 for _ in self.chunks), 2)
-        grid = [shard // chunk for shard, chunk in zip(self.shards, self.chunks, strict=True)]
-        file.seek(end - 16 * prod(grid) - 4)
-        return np.frombuffer(_codec("crc32c").decode(file.read()), "<u8").reshape(*grid, 2)
+        file.seek(end - self.index_bytes)
+        return self.spans(file.read())
 
-    def _read_chunk(self, file: Any, start: int, size: int, index: tuple[int, ...], wanted: Box, out: Array) -> None:
+    @contextmanager
+    def _room(self, index: Index, wanted: Box, box: Box, result: Array) -> Iterator[NDArray[np.uint8]]:
+        """The bytes to decode a chunk into: those of the result itself, where it lies there in one piece."""
+        out = result[_shifted(wanted, box)]
         whole = out if out.shape == self.chunks and out.flags.c_contiguous else np.empty(self.chunks, self.dtype)
-        raw = whole.reshape(-1).view(np.uint8)
-        encoded: Any = _buffer(size) if self.codecs else raw
+        yield whole.reshape(-1).view(np.uint8)
+        if whole is not out:
+            corner = tuple(slice(i * length, None) for i, length in zip(index, self.chunks, strict=True))
+            out[...] = whole[_shifted(wanted, corner)]
+
+    def _read_chunk(self, file: Any, start: int, size: int, raw: NDArray[np.uint8]) -> None:
+        encoded = _buffer(size) if self.codecs else raw
         file.seek(start)  # fails for a chunk that its shard lacks
         if not file.readinto(encoded) == size == len(encoded):
             raise EOFError
         if self.codecs:
-            for name in self.codecs[:-1]:
-                encoded = _codec(name).decode(encoded)
-            raw[-16:] = _CANARY  # decoders do not complain of a chunk that is too short
-            _codec(self.codecs[-1]).decode(encoded, raw)
-            if raw[-1] == _CANARY and (raw[-16:] == _CANARY).all():
-                raise EOFError
-        if whole is not out:
-            corner = tuple(slice(i * length, None) for i, length in zip(index, self.chunks, strict=True))
-            out[...] = whole[_shifted(wanted, corner)]
+            self._decode(encoded, raw)
+
+    def _decode(self, encoded: Any, raw: NDArray[np.uint8]) -> None:
+        if not self.codecs:
+            raw.data[:] = encoded
+            return
+        for name in self.codecs[:-1]:
+            encoded = _codec(name).decode(encoded)
+        raw[-16:] = _CANARY  # decoders do not complain of a chunk that is too short
+        _codec(self.codecs[-1]).decode(encoded, raw)
+        if raw[-1] == _CANARY and (raw[-16:] == _CANARY).all():
+            raise EOFError
+
+
+def span_of(index: Index, spans: NDArray[np.uint64]) -> tuple[int, int]:
+    start, size = spans[tuple(i % n for i, n in zip(index, spans.shape, strict=False))].tolist()
+    return start, size
 
 
 def _buffer(size: int) -> NDArray[np.uint8]:
@@ -116,7 +156,7 @@ def _codec(name: str) -> Any:
     return numcodecs.get_codec({"id": name, **({"location": "end"} if name == "crc32c" else {})})
 
 
-def _overlaps(box: Box, cell: tuple[int, ...]) -> Iterator[tuple[tuple[int, ...], Box]]:
+def overlaps(box: Box, cell: tuple[int, ...]) -> Iterator[tuple[Index, Box]]:
     """The cells of a regular grid that a box touches, and what it covers of each."""
     axes = [
         [

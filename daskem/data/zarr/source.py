@@ -5,6 +5,7 @@ from collections.abc import Hashable
 from dataclasses import replace
 from functools import partial
 from itertools import product
+from math import prod
 from pathlib import Path
 from typing import Any
 
@@ -17,26 +18,28 @@ from zarr.storage import FsspecStore, LocalStore, MemoryStore, StorePath, ZipSto
 from daskem.data.arrays.conventions import Decoding, Gaps, decoding_of, holds_dates, numbers_in
 from daskem.data.arrays.labelled import decoded_dates, open_stored_dataset
 from daskem.data.arrays.sources import COPY_ATTRIBUTE, Group, Load, Source, Variable
-from daskem.data.rows import Box, StorageOptions
+from daskem.data.rows import Box, NoStore
 from daskem.data.zarr.direct import DirectReader
 from daskem.data.zarr.reading import StoredArray, StrictStore, ZarrArray, open_zip
+from daskem.data.zarr.remote import for_reading, is_remote, refusal_of, store_at
 from daskem.records import Array, Tree
+from daskem.remote.paths import WEB, RemotePath, StorageOptions, is_url, without_secrets
+
+_MOST_LISTED = 2**18
+"""A store of more chunks, like a remote one, would take too long to list. Reading finds what it lacks."""
 
 
 class ZarrSource(Source):
     def __init__(self, array: ZarrArray, gaps: Gaps) -> None:
         store, self.paths = _portable(array.store), _store_paths(array.store)
         title = "/".join((*self.paths, array.path)).rstrip("/") or "The zarr array"
-        stored = StoredArray(title, store, array.path, replace(array.metadata, attributes={}))
-        layout = sync(stored.read_layout(stored.open_store()))
-        direct = (
-            DirectReader.of(array, layout, store.root / array.path)
-            if type(store) is LocalStore and array.ndim
-            else None
-        )
-        self._stored = replace(stored, layout=layout, direct=direct)
-        if tuple((self._stored.layout or {})["shape"]) != array.shape:
-            raise ValueError(f"{title} was resized after it was opened. Open it again.")
+        self.is_remote = is_remote(array.store)
+        stored = StoredArray(title, store, array.path, replace(array.metadata, attributes={}), is_remote=self.is_remote)
+        layout = sync(stored.read_layout(array.store if self.is_remote else stored.open_store()))
+        self._stored = replace(stored, layout=layout, direct=DirectReader.of(array, layout) if array.ndim else None)
+        if tuple(layout["shape"]) != array.shape:
+            raise ValueError(f"{title} was resized after it was opened or consolidated. Open or consolidate it again.")
+
         self.decoding = _decoding(array)
         # Format 2 may leave the fill value open, and then zarr reads zeros.
         fill = np.zeros(1, array.dtype) if array.fill_value is None else np.full(1, array.fill_value, array.dtype)
@@ -44,27 +47,29 @@ class ZarrSource(Source):
         self.in_memory = isinstance(store, MemoryStore)  # No other process can see it.
 
         self._key_shape: tuple[int, ...] = array.shards or array.chunks
-        expected = self._keys(tuple(slice(0, size) for size in self.shape))
-        self._absent = expected - stored_keys(stored.open_store(), array.path)
+        n_expected = prod(-(-size // step) for size, step in zip(self.shape, self._key_shape, strict=True))
+        self._absent: frozenset[str] | None = None
+        if not self.is_remote and n_expected <= _MOST_LISTED:
+            expected = self._keys(tuple(slice(0, size) for size in self.shape))
+            self._absent = expected - stored_keys(stored.open_store(), array.path)
+        self.pickles_small = not (self._absent or self.in_memory)
         if (doubt := gaps.doubt(fill, array.attrs.asdict(), self.decoding)) is not None:  # type: ignore[arg-type]
             self._stored = replace(self._stored, doubtful_fill=doubt)
             if self._absent:
-                raise self._stored.ambiguous(f"{len(self._absent)} of its {len(expected)} chunks")
+                raise self._stored.ambiguous(f"{len(self._absent)} of its {n_expected} chunks")
 
     def loader(self, box: Box) -> Load:
-        absent = self._absent & self._keys(box) if self._absent else frozenset()
-        return partial(self._stored.read, box, absent)
+        return partial(self._stored.read, box, self._absent and self._absent & self._keys(box))
 
     def strict(self, array: ZarrArray) -> ZarrArray:
         """The array for others to read, such that a chunk that has gone is an error."""
-        store = StrictStore(array.store, self._stored.title, self._absent)
+        store = StrictStore(self._stored.open_store() if self.is_remote else array.store, self._stored, self._absent)
         return zarr.Array(zarr.AsyncArray(array.metadata, StorePath(store, array.path)))
 
     def _keys(self, box: Box) -> frozenset[str]:
         sides = zip(box, self._key_shape, strict=True)
         indices = product(*(range(side.start // step, -(-side.stop // step)) for side, step in sides))
-        prefix = f"{self._stored.path}/".lstrip("/")
-        return frozenset(prefix + self._stored.metadata.encode_chunk_key(index) for index in indices)
+        return frozenset(map(self._stored.key, indices))
 
 
 def open_zarr(source: Any, inner: str, gaps: Gaps, storage_options: StorageOptions) -> Variable | Group:
@@ -79,13 +84,23 @@ def open_zarr(source: Any, inner: str, gaps: Gaps, storage_options: StorageOptio
         return variable(node, gaps)
 
     def get(name: str, gaps: Gaps) -> Variable | None:
-        member = node.get(name)
-        return variable(member, gaps) if isinstance(member, zarr.Array) else None
+        if not isinstance(member := node.get(name), zarr.Array):
+            return None
+        if is_remote(node.store) and _dimension_names(member) and not any(node.keys()):
+            raise ValueError(
+                f"{title} cannot be listed, so the coordinates of {name!r} cannot be found. Consolidate its "
+                "metadata, or give the array's own URL."
+            )
+        if node.metadata.consolidated_metadata is not None and is_remote(node.store):  # it may be stale
+            own = zarr.open_array(node.store, mode="r", path=member.path, zarr_format=member.metadata.zarr_format)
+            member = own if own.shape == member.shape else member
+        return variable(member, gaps)
 
     def list_names() -> list[str]:
         return [name for name, member in node.members(max_depth=None) if isinstance(member, zarr.Array)]
 
-    group = Group(f"The zarr group {node.store_path}", get, list_names, attrs=node.attrs.asdict())
+    title = f"The zarr group {'/'.join((*_store_paths(node.store), node.path)).rstrip('/')}".rstrip()
+    group = Group(title, get, list_names, attrs=node.attrs.asdict())
     return open_stored_dataset(node, group) if _is_dataset(node) else group
 
 
@@ -94,19 +109,19 @@ def _open_node(source: Any, inner: str, storage_options: StorageOptions) -> Any:
         return source
     if isinstance(source, StorePath):
         source, inner = source.store, source.path
-    store = _portable(source)
+    store = store_at(RemotePath.of(source, storage_options), remembers=True) if is_url(source) else _portable(source)
     if isinstance(store, Path) and store.is_file():
         store = open_zip(store)
-    options = dict(storage_options) if storage_options else None
     try:
-        # Consolidated metadata may be stale, so each array's own is read.
-        return zarr.open_array(store, mode="r", path=inner, storage_options=options)
+        return zarr.open_array(store, mode="r", path=inner)
     except (FileNotFoundError, ValueError):
+        # Consolidated metadata may be stale, so it serves only where there may be no listing.
+        consolidated = None if "".join(_store_paths(store)).startswith(WEB) else False
         try:
-            return zarr.open_group(store, mode="r", path=inner, storage_options=options, use_consolidated=False)
+            return zarr.open_group(store, mode="r", path=inner, use_consolidated=consolidated)
         except FileNotFoundError:
-            where = f"{source}/{inner}".rstrip("/")
-            raise FileNotFoundError(f"There is no zarr array or group at {where}. Check the path.") from None
+            where = f"{without_secrets(source)}/{inner}".rstrip("/")
+            raise refusal_of(store) or NoStore(f"There is no zarr array or group at {where}. Check the path.") from None  # type: ignore[arg-type]
 
 
 def _store_paths(store: Any) -> tuple[str, ...]:
@@ -114,8 +129,8 @@ def _store_paths(store: Any) -> tuple[str, ...]:
     location = getattr(store, "root", None) or getattr(store, "path", None)
     if not location:
         return ()
-    if hasattr(store, "fs") and "file" not in store.fs.protocol:
-        return (store.fs.unstrip_protocol(location),)
+    if hasattr(store, "fs") and is_remote(store):
+        return (without_secrets(store.fs.unstrip_protocol(location)),)
     return (str(Path(location).absolute()),)
 
 
@@ -123,10 +138,12 @@ def _portable(store: Store) -> Store | Path:
     """The store in a form that means the same in any process."""
     if isinstance(store, ZipStore) and store.path is not None:  # it has none if it reads from a file object
         return Path(store.path).absolute()
+    if type(store) is FsspecStore:
+        return for_reading(store)
     return LocalStore(store.root.absolute(), read_only=True) if type(store) is LocalStore else store
 
 
-def stored_keys(store: Store, path: str) -> set[str]:
+def stored_keys(store: Store, path: str = "") -> set[str]:
     if isinstance(store, LocalStore):  # Many times quicker than the store's own listing.
         start = len(os.path.join(store.root, ""))  # noqa: PTH118
         walk = os.walk(store.root / path, followlinks=True)

@@ -44,7 +44,7 @@ class Dataset:
     def places(self) -> Places:
         if self.screen.sequence_starts is None:
             return Places(self.rows.shape)
-        return Places(first_rows=np.cumsum([0, *self.part_lengths[:-1]]))
+        return Places(first_rows=np.cumsum([0, *self.part_lengths])[:-1])
 
     @cached_property
     def part_lengths(self) -> Sequence[int]:
@@ -52,6 +52,7 @@ class Dataset:
         if self.rows.shape is not None:
             return lengths_of(self.rows.parts)
         self._earlier_reads += 1
+        self.reader.reads_again = True
         screen, numbers = Screen("drop", self.screen.feature_names), range(len(self.rows.parts))
         return PartPasses(self.reader, numbers, Places(), screen).run(Listing(_length))
 

@@ -17,6 +17,7 @@ from daskem.protocols import Footprint
 from daskem.runtime.threads import map_in_threads
 
 if TYPE_CHECKING:
+    from daskem.data.cache import Cache
     from daskem.runtime.schedulers import Compute
 
 
@@ -27,6 +28,8 @@ class Reader:
         self.rows, self._resources = rows, resources
         self.is_watching = False
         """Whether passes carry a digest of their rows, which must be that of every earlier pass."""
+        self.reads_again = False
+        """Whether more passes follow, for which costly parts are kept."""
         self._digests: dict[Sequence[int], int] = {}
 
     @cached_property
@@ -35,14 +38,26 @@ class Reader:
 
         return self._resources.enter_context(scheduler())
 
-    def run(self, job: Job[Result], work: RowWork[Result], numbers: Sequence[int]) -> Result:
-        from daskem.data.tasks import Tasks
+    @cached_property
+    def _cache(self) -> "Cache | None":
+        from daskem.data.cache import cache_for
+        from daskem.runtime.schedulers import client_of
 
-        watched = partial(_with_digest, work, self.is_watching, self.rows.keeps_order)
-        # Results wait in memory for their siblings, so large ones get few.
-        fan_in = min(max(2**21 // job.footprint.n_sums, 2), 16)
-        tasks = Tasks(job.name, self.rows.parts, self.rows.graph, watched, numbers)
-        result, digest = tasks.reduced(partial(_merge_with_digests, job.merge), self._compute, fan_in)
+        parts = self.rows.parts
+        if not (self.rows.may_be_cached and (parts[0].is_costly or parts[-1].is_costly)):
+            return None
+        return self._resources.enter_context(cache_for(client_of(self._compute)))
+
+    def run(self, job: Job[Result], work: RowWork[Result], numbers: Sequence[int]) -> Result:
+        from daskem.data.tasks import reduce_parts
+
+        rows, merge = self.rows, partial(_merge_with_digests, job.merge)
+        watched = partial(_with_digest, work, self.is_watching, rows.keeps_order)
+        cache = self._cache if self.reads_again else None
+        result: Result
+        result, digest = reduce_parts(
+            job.name, rows.parts, rows.graph, watched, merge, self._compute, numbers, job.footprint.n_sums, cache
+        )
         if self.is_watching and self._digests.setdefault(numbers, digest) != digest:
             raise ValueError(
                 "The data changed between two passes of the fit: it was rewritten, or is computed anew with another "

@@ -1,0 +1,126 @@
+"""What a fit has fetched or parsed, kept for its later passes in Dask's temporary directory.
+
+The operating system holds the files in memory while there is room. Whatever goes wrong with them only costs a fetch.
+"""
+
+import asyncio
+import glob
+import math
+import os
+import pickle
+import shutil
+import tempfile
+from collections.abc import Callable, Hashable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from socket import gethostname
+from typing import Any, cast
+from uuid import uuid4
+
+import dask.config
+import psutil
+from dask.highlevelgraph import HighLevelGraph, MaterializedLayer
+
+from daskem.blocks import Block
+from daskem.data.rows import Graph
+
+_reserves: dict[str, float] = {}
+"""For each cache, the bytes that must stay free: half of those that were at first, and all once it has ended."""
+
+
+@dataclass(frozen=True)
+class Cache:
+    name: str
+    parent: Path | None
+    """None on a cluster, where each worker has a folder that goes with it."""
+
+    def _folder(self) -> Path:
+        if self.parent is not None:
+            return self.parent / self.name
+        from distributed import get_worker
+
+        return Path(get_worker().local_directory, self.name)
+
+    def _file(self, number: int) -> Path | None:
+        """Dask may hand a task to another worker of the same machine."""
+        if (own := self._folder() / str(number)).exists():
+            return own
+        return None if self.parent else next(own.parents[2].glob(f"*/{self.name}/{number}"), None)
+
+    def holds(self, number: int) -> bool:
+        return self._file(number) is not None
+
+    def block(self, number: int, fetch: Callable[[], Block]) -> Block:
+        with suppress(OSError, EOFError, pickle.UnpicklingError):
+            if path := self._file(number):
+                with path.open("rb") as file:
+                    return cast(Block, pickle.load(file))
+        block = fetch()
+        with suppress(OSError):
+            self._keep(number, block)
+        return block
+
+    def _keep(self, number: int, block: Block) -> None:
+        folder = self._folder()
+        free = shutil.disk_usage(folder.parent).free
+        if free - block.stored.nbytes < _reserves.setdefault(self.name, free / 2):
+            return
+        if self.parent is None:
+            folder.mkdir(0o700, exist_ok=True)
+        draft = folder / f"draft-{uuid4().hex}"
+        try:
+            with draft.open("wb") as file:
+                pickle.dump(block, file, protocol=5)
+            draft.replace(folder / str(number))
+        finally:
+            draft.unlink(missing_ok=True)
+
+    def steered(self, graph: Graph, first_parts: Mapping[Hashable, int], client: Any) -> Graph:
+        """The graph, with each task sent to the worker that holds its first part, as long as that worker lives."""
+        held = client.run(_held, self.name, on_error="ignore")
+        holders = {number: [worker] for worker, numbers in held.items() for number in numbers}
+        if not (wishes := {key: holders[number] for key, number in first_parts.items() if number in holders}):
+            return graph
+        layer = MaterializedLayer(graph, {"workers": wishes.get, "allow_other_workers": True})
+        return cast(Graph, HighLevelGraph({self.name: layer}, {self.name: set()}))
+
+
+def _held(name: str, dask_worker: Any) -> list[int]:
+    return [int(file.name) for file in Path(dask_worker.local_directory, name).glob("*") if file.name.isdecimal()]
+
+
+def _end(folder: Path) -> None:
+    _reserves[folder.name] = math.inf
+    with suppress(OSError):  # renamed first, so that tasks that are still running cannot add to it meanwhile
+        shutil.rmtree(folder.rename(f"{folder}-discarded"))
+
+
+async def _end_on_worker(name: str, dask_worker: Any) -> None:
+    await asyncio.to_thread(_end, Path(dask_worker.local_directory, name))
+
+
+@contextmanager
+def cache_for(client: Any) -> Iterator[Cache]:
+    """On the workers of a client, or with None on this machine."""
+    prefix = f"daskem-cache-{gethostname()}"
+    name = f"{prefix}-{os.getpid()}-{uuid4().hex}"
+    if client is not None:
+        try:
+            yield Cache(name, None)
+        finally:
+            with suppress(OSError, RuntimeError):  # the cluster may be gone
+                client.run(_end_on_worker, name, on_error="ignore")
+        return
+    parent = Path(dask.config.get("temporary-directory", None) or tempfile.gettempdir()).absolute()
+    with suppress(OSError):
+        for folder in parent.glob(f"{glob.escape(prefix)}-*"):  # of fits that were killed
+            if (owner := folder.name[len(prefix) + 1 :].partition("-")[0]).isdecimal() and not psutil.pid_exists(
+                int(owner)
+            ):
+                shutil.rmtree(folder, ignore_errors=True)
+        (parent / name).mkdir(0o700, parents=True)
+    try:
+        yield Cache(name, parent)
+    finally:
+        _end(parent / name)
