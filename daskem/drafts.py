@@ -80,6 +80,8 @@ def drafted_folder(target: Location, markers: Sequence[str]) -> Iterator[Locatio
         yield (new := folder / "new")
         for names in in_stages(target)[::-1]:
             filesystem.rm([(target / name).path for name in names])
+        if target.exists():  # its empty folders
+            filesystem.rm(target.path, recursive=True)
         for names in in_stages(new):
             _make_folders(target, names)
             filesystem.copy([(new / name).path for name in names], [(target / name).path for name in names])

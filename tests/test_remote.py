@@ -6,6 +6,7 @@ import pickle
 import shutil
 import traceback
 from collections import Counter
+from pathlib import Path
 from types import SimpleNamespace
 
 import dask
@@ -127,8 +128,8 @@ def test_a_fit_fetches_each_chunk_once_and_leaves_nothing(web, folder, scratch, 
     assert len(requests) == len(set(requests)) == 60 + 1  # and the metadata
     assert_same_bits(model, plain_em().fit(folder / "plain.zarr"))
     if scheduler == "distributed":
-        left = Client.current().run(lambda dask_worker: os.listdir(dask_worker.local_directory))
-        assert not [name for names in left.values() for name in names if "daskem" in name]
+        left = Client.current().run(lambda dask_worker: [*Path(dask_worker.local_directory).glob("daskem*")])
+        assert not any(left.values())
     else:
         assert [mode & 0o777 for mode in modes] == [0o700] * 4
         assert not any(scratch.iterdir())

@@ -12,7 +12,7 @@ import shutil
 import tempfile
 from collections.abc import Callable, Hashable, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from socket import gethostname
 from typing import Any, cast
@@ -32,21 +32,23 @@ _reserves: dict[str, float] = {}
 @dataclass(frozen=True)
 class Cache:
     name: str
-    parent: Path | None
-    """None on a cluster, where each worker has a folder that goes with it."""
+    parent: Path
+    is_on_workers: bool = False
+    """Then it lies in each worker's own folder, which goes with the worker."""
 
-    def _folder(self) -> Path:
-        if self.parent is not None:
-            return self.parent / self.name
+    def here(self) -> "Cache":
+        """For the task that calls this, and for its threads."""
+        if not self.is_on_workers:
+            return self
         from distributed import get_worker
 
-        return Path(get_worker().local_directory, self.name)
+        return replace(self, parent=Path(get_worker().local_directory))
 
     def _file(self, number: int) -> Path | None:
         """Dask may hand a task to another worker of the same machine."""
-        if (own := self._folder() / str(number)).exists():
+        if (own := self.parent / self.name / str(number)).exists():
             return own
-        return None if self.parent else next(own.parents[2].glob(f"*/{self.name}/{number}"), None)
+        return next(self.parent.parent.glob(f"*/{self.name}/{number}"), None) if self.is_on_workers else None
 
     def holds(self, number: int) -> bool:
         return self._file(number) is not None
@@ -62,11 +64,11 @@ class Cache:
         return block
 
     def _keep(self, number: int, block: Block) -> None:
-        folder = self._folder()
+        folder = self.parent / self.name
         free = shutil.disk_usage(folder.parent).free
         if free - block.stored.nbytes < _reserves.setdefault(self.name, free / 2):
             return
-        if self.parent is None:
+        if self.is_on_workers:
             folder.mkdir(0o700, exist_ok=True)
         draft = folder / f"draft-{uuid4().hex}"
         try:
@@ -107,7 +109,7 @@ def cache_for(client: Any) -> Iterator[Cache]:
     name = f"{prefix}-{os.getpid()}-{uuid4().hex}"
     if client is not None:
         try:
-            yield Cache(name, None)
+            yield Cache(name, Path(), is_on_workers=True)
         finally:
             with suppress(OSError, RuntimeError):  # the cluster may be gone
                 client.run(_end_on_worker, name, on_error="ignore")

@@ -120,12 +120,12 @@ class _Run(Generic[Result]):
     def __call__(self, work: RowWork[Result], *inputs: object) -> object:
         def read(number: int) -> Block:
             fetch = partial(retried, parts[number].read, *inputs)
-            return self.cache.block(number, fetch) if self.cache and parts[number].is_costly else fetch()
+            return cache.block(number, fetch) if cache and parts[number].is_costly else fetch()
 
         def size(number: int) -> int:
-            return 0 if self.cache and self.cache.holds(number) else parts[number].remote_bytes
+            return 0 if cache and parts[number].remote_bytes and cache.holds(number) else parts[number].remote_bytes
 
-        parts = {number: self.parts[number] for number in self.numbers}
+        parts, cache = {number: self.parts[number] for number in self.numbers}, self.cache and self.cache.here()
         blocks = map_ahead(read, self.numbers, map(size, self.numbers))
         with one_blas_thread(), closing(blocks):  # a worker may have been started without a limit
             return self.gather(work(next(blocks), number, parts[number].region) for number in self.numbers)

@@ -56,6 +56,9 @@ class _Fetched(io.RawIOBase):
     def __init__(self, size: int, spans: Sequence[Span], contents: Sequence[bytes]) -> None:
         self._size, self._spans, self._contents, self._position = size, spans, contents, 0
 
+    def readable(self) -> bool:
+        return True
+
     def seek(self, offset: int, whence: int = 0) -> int:
         self._position = offset + (0, self._position, self._size)[whence]
         return self._position
