@@ -73,7 +73,7 @@ def memory_by_pass(client, marks):
 
 
 def virtual_array(block, n_chunks, batched):
-    """Chunks of unknown length cannot be batched, so that each is a task."""
+    """Chunks of unknown length cannot be batched, so that each is a part."""
     name = f"virtual-{n_chunks}-{batched}-{block.shape}"
     lengths = (len(block) if batched else np.nan,) * n_chunks
     tasks = {(name, number, 0): (partial(np.copy, block),) for number in range(n_chunks)}
@@ -166,13 +166,13 @@ def main():
             memory_by_pass(client, (10, 50, 100, 200)),
         )
         print_table(
-            "K=256, D=128, full, 32 tasks",
+            "K=256, D=128, full, 32 parts",
             ["seconds a pass", "fetches of the parameters by a worker in a pass", "most partial sums held"],
             [traffic(client, 256, 128, 32)],
         )
     print_table(
         "A pass over chunks of 16 rows, against Dask's sum of the same array",
-        ["scheduler", "chunks", "tasks", "seconds", "outside the E-step", "ms a chunk", "sum, seconds", "ratio"],
+        ["scheduler", "chunks", "parts", "seconds", "outside the E-step", "ms a chunk", "sum, seconds", "ratio"],
         _overheads(),
     )
     print_table(

@@ -10,6 +10,7 @@ import pyarrow.csv
 import pyarrow.parquet
 import xarray as xr
 
+import daskem
 from benchmarks.datasets import clusters
 from benchmarks.harness import best_time, isolated, peak_megabytes, print_table, times
 from benchmarks.storage import pass_time
@@ -57,6 +58,7 @@ def _write(path, n_rows):
 
 
 def _pass(data):
+    data = daskem.open(data, cache=False)
     return pass_time(data, N_COMPONENTS, N_FEATURES, 3), peak_megabytes()
 
 

@@ -10,7 +10,7 @@ import os
 import pickle
 import shutil
 import tempfile
-from collections.abc import Callable, Hashable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -20,10 +20,8 @@ from uuid import uuid4
 
 import dask.config
 import psutil
-from dask.highlevelgraph import HighLevelGraph, MaterializedLayer
 
 from daskem.blocks import Block
-from daskem.data.rows import Graph
 
 _reserves: dict[str, float] = {}
 """For each cache, the bytes that must stay free: half of those that were at first, and all once it has ended."""
@@ -78,14 +76,10 @@ class Cache:
         finally:
             draft.unlink(missing_ok=True)
 
-    def steered(self, graph: Graph, first_parts: Mapping[Hashable, int], client: Any) -> Graph:
-        """The graph, with each task sent to the worker that holds its first part, as long as that worker lives."""
+    def holders(self, client: Any) -> dict[int, str]:
+        """The worker that holds each part."""
         held = client.run(_held, self.name, on_error="ignore")
-        holders = {number: [worker] for worker, numbers in held.items() for number in numbers}
-        if not (wishes := {key: holders[number] for key, number in first_parts.items() if number in holders}):
-            return graph
-        layer = MaterializedLayer(graph, {"workers": wishes.get, "allow_other_workers": True})
-        return cast(Graph, HighLevelGraph({self.name: layer}, {self.name: set()}))
+        return {number: worker for worker, numbers in held.items() for number in numbers}
 
 
 def _held(name: str, dask_worker: Any) -> list[int]:

@@ -1,75 +1,33 @@
 """The one way from parts to Dask tasks, for fits, predictions, writes, copies and descriptions alike."""
 
-import math
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
+from itertools import accumulate, pairwise
 from operator import add
-from typing import Generic, TypeVar
+from typing import Generic, TypeVar, cast
 from uuid import uuid4
 
+from dask.highlevelgraph import HighLevelGraph, MaterializedLayer
 from dask.task_spec import DataNode, Task, TaskRef
 
 from daskem.blocks import Block
 from daskem.data.cache import Cache
 from daskem.data.planning import GridParts
 from daskem.data.rows import Box, Graph, Part, RowWork
+from daskem.data.runs import fold, run_lengths
 from daskem.runtime.blas import one_blas_thread
 from daskem.runtime.retries import retried
-from daskem.runtime.schedulers import Capacity, Compute, capacity, client_of, scheduler
+from daskem.runtime.schedulers import Compute, capacity, client_of, scheduler
 from daskem.runtime.threads import map_ahead
 
 Result = TypeVar("Result")
 
-MOST_TASKS = 2**14
-_LONGEST_RUN = 64
-"""Unless there would be too many tasks. Progress shows, and a lost worker costs little."""
-_THREAD_COST, _PROCESS_COST, _LATENCY_COST = 0.002, 1.0, 32.0
-"""What a task costs besides its parts, in parts: on a thread, in another process, and until the first bytes arrive."""
-_SUMS_PER_PART = 2**20
-"""So many sums take as long to send and to add as a part takes."""
-
-
-def can_run_together(parts: Sequence[Part]) -> bool:
-    """Parts that other tasks compute would all have to wait in memory, and to move to one worker."""
-    return isinstance(parts, GridParts) or all(part.dependencies == parts[0].dependencies for part in parts)
-
-
-def run_length(n_parts: int, workers: Capacity, is_remote: bool = False, n_sums: int = 0) -> int:
-    """The parts in a task: a power of two. It balances what tasks cost against the wait for the last of them."""
-    cost = (_THREAD_COST if workers.is_one_process else _PROCESS_COST) + is_remote * _LATENCY_COST
-    share = max(n_parts / workers.n_threads, 1)
-    best = round(math.log2(2 * (cost + n_sums / _SUMS_PER_PART) * share) / 2)
-    least = math.ceil(math.log2(max(n_parts / MOST_TASKS, 1)))
-    return int(2 ** max(min(best, math.floor(math.log2(min(share, _LONGEST_RUN)))), least))
-
-
-def _runs(parts: Sequence[Part], numbers: Sequence[int], workers: Capacity, n_sums: int) -> list[Sequence[int]]:
-    is_remote = parts[numbers[0]].remote_bytes > 0
-    length = run_length(len(numbers), workers, is_remote, n_sums) if can_run_together(parts) else 1
-    return [numbers[start : start + length] for start in range(0, len(numbers), length)]
-
 
 def count_tasks(parts: Sequence[Part]) -> int:
     """That read, in a pass on the scheduler in force."""
-    return len(_runs(parts, range(len(parts)), capacity(), 0))
-
-
-def fold(merge: Callable[[Result, Result], Result], results: Iterable[Result]) -> Result:
-    """Neighbours are merged in pairs, those in pairs, and so on, as the results come.
-
-    Folding the folds of runs of any power of two makes the very same merges. So tasks can have any such size, and
-    the bits stay the same.
-    """
-    waiting: list[Result] = []
-    for count, result in enumerate(results, 1):
-        while count % 2 == 0:
-            result, count = merge(waiting.pop(), result), count // 2
-        waiting.append(result)
-    while len(waiting) > 1:
-        waiting[-2:] = [merge(*waiting[-2:])]
-    return waiting[0]
+    return sum(1 for _ in run_lengths(parts, range(len(parts)), capacity()))
 
 
 class Tasks(Generic[Result]):
@@ -101,12 +59,14 @@ class Tasks(Generic[Result]):
         self.graph[key] = Task(key, function, *arguments)
         return TaskRef(key)
 
-    def merged(self, merge: Callable[[Result, Result], Result], fan_in: int = 16) -> Hashable:
-        """The key of the results' fold. `fan_in` is a power of two."""
+    def merged(self, merge: Callable[[Result, Result], Result], lengths: Sequence[int], fan_in: int) -> Hashable:
+        """The key of the fold of runs of these lengths. `fan_in` is a power of two."""
         level = self.results
         while len(level) > 1:
-            groups = (level[start : start + fan_in] for start in range(0, len(level), fan_in))
-            level = [self._add("merge", partial(_merge, merge), *group) for group in groups]
+            span, starts = fan_in * lengths[0], [*accumulate(lengths, initial=0)]
+            ends = [number for number in range(len(level)) if starts[number] % span == 0] + [len(level)]
+            level = [self._add("merge", partial(_merge, merge, lengths[a:b]), *level[a:b]) for a, b in pairwise(ends)]
+            lengths = [span] * len(level)
         return level[0].key
 
 
@@ -131,8 +91,8 @@ class _Run(Generic[Result]):
             return self.gather(work(next(blocks), number, parts[number].region) for number in self.numbers)
 
 
-def _merge(merge: Callable[[Result, Result], Result], *results: Result) -> Result:
-    return fold(merge, results)
+def _merge(merge: Callable[[Result, Result], Result], lengths: Sequence[int], *results: Result) -> Result:
+    return fold(merge, results, lengths)
 
 
 def reduce_parts(
@@ -148,15 +108,30 @@ def reduce_parts(
 ) -> Result:
     """The fold of the parts' results, which no scheduler changes."""
     numbers = range(len(parts)) if numbers is None else numbers
-    runs = _runs(parts, numbers, capacity(compute), n_sums)
+    lengths = list(run_lengths(parts, numbers, capacity(compute), n_sums))
+    runs = [numbers[start:stop] for start, stop in pairwise(accumulate(lengths, initial=0))]
     tasks = Tasks(name, parts, inputs, work, runs, partial(fold, merge), cache)
     # Results wait in memory for their siblings, so large ones get few.
-    key = tasks.merged(merge, 2 ** min(max((2**21 // max(n_sums, 1)).bit_length() - 1, 1), 4))
+    key = tasks.merged(merge, lengths, 2 ** min(max((2**21 // max(n_sums, 1)).bit_length() - 1, 1), 4))
     graph: Graph = tasks.graph
-    if cache and (client := client_of(compute)) is not None:
-        graph = cache.steered(graph, {task.key: run[0] for task, run in zip(tasks.results, runs, strict=True)}, client)
+    if (client := client_of(compute)) is not None:
+        holders, keys = cache.holders(client) if cache else {}, [task.key for task in tasks.results]
+        wishes: dict[Hashable, list[str]] = {
+            key: [holders[run[0]]] for key, run in zip(keys, runs, strict=True) if run[0] in holders
+        }
+        graph = _steered(
+            graph, wishes, {key: n - lengths[0] for key, n in zip(keys, lengths, strict=True) if n < lengths[0]}
+        )
     result: Result = compute(graph, key)
     return result
+
+
+def _steered(graph: Graph, workers: Mapping[Hashable, list[str]], priorities: Mapping[Hashable, int]) -> Graph:
+    """Runs go back to the workers that hold them, as long as those live, and the short ones come last."""
+    if not (workers or priorities):
+        return graph
+    layer = MaterializedLayer(graph, {"workers": workers.get, "allow_other_workers": True, "priority": priorities.get})
+    return cast(Graph, HighLevelGraph({"daskem": layer}, {"daskem": set()}))
 
 
 def ask_parts(parts: Sequence[Part], inputs: Graph, question: Callable[[Block], Result]) -> list[Result]:

@@ -65,7 +65,7 @@ def lazy_results(
 
 def _parts_in_a_block(parts: Sequence[Part], grid: Grid, outputs: Mapping[str, Output]) -> int:
     """One, unless there would be too many tasks, or parts are to be fetched side by side."""
-    from daskem.data.tasks import MOST_TASKS, can_run_together, run_length
+    from daskem.data.runs import MOST_TASKS, can_run_together, run_length
     from daskem.runtime.schedulers import capacity
 
     if len(parts) <= 1 or not can_run_together(parts):
