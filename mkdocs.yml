@@ -8,6 +8,7 @@ nav:
   - Guide:
       - Data: data.md
       - Tables: tables.md
+      - Object stores: remote.md
       - Fitting: fitting.md
       - Models: models.md
       - Hidden Markov models: hmm.md

@@ -12,6 +12,7 @@ SUITES = [
     "memory",
     "startup",
     "defaults",
+    "search",
     "models",
     "interfaces",
     "cluster",

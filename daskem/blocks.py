@@ -11,6 +11,7 @@ from daskem.records import Array, Record, Tree
 
 CONTINUES, STARTS, RESUMES = 0, 1, 2
 """What `Block.breaks` holds. A row resumes a sequence where a sample has left out the rows before it."""
+MOST_CATEGORIES = 2**20
 
 
 class Block(Record):
@@ -107,6 +108,10 @@ class Survey:
     feature_names: tuple[str, ...] | None = None
     e_step: Callable[..., Tree] | None = None
     """Gives a model's statistics of all rows at some parameters, for a pass. None where there are no passes."""
+    n_holes: Array | None = None
+    """The missing cells of each feature."""
+    codes: tuple[Array, ...] | None = None
+    """The whole numbers that occur in each feature, for a model whose footprint `lists_codes`."""
 
 
 def name_columns(columns: int | np.integer | Sequence[int] | Array, feature_names: tuple[str, ...] | None) -> str:

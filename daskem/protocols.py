@@ -43,6 +43,8 @@ class Footprint(NamedTuple):
     n_components: int = 1
     sample_rows: int = 8192
     """How many rows it takes to tell a good start from a bad one."""
+    lists_codes: bool = False
+    """Whether the survey is to list the values that occur."""
 
 
 class Refine(Protocol):
@@ -122,8 +124,20 @@ class Model(Fittable[Params], Generic[Params, Sums]):
         """Rearrangements of converged parameters, which may lead to a higher maximum."""
         return iter(())
 
+    def fine_moves(self, params: Params, sample: Block, rng: np.random.Generator) -> Iterator[Params]:
+        """Rearrangements for the sake of groups that only a large sample shows."""
+        return iter(())
+
+    def concluded(self, params: Params, statistics: Sums) -> "tuple[Model, Tree]":
+        """The model that a fit keeps and its statistics, where `prepared` gave one that only serves the fit."""
+        return self, statistics
+
+    @property
+    def starts_are_judged_by_prior(self) -> bool:
+        return True
+
     def collapsed(self, params: Params) -> Array:
-        """Which components have shrunk onto single values. Such a model does not win a selection."""
+        """Which components have shrunk onto single values."""
         return np.zeros(0, bool)
 
     def sizes(self, statistics: Sums) -> Array:

@@ -70,9 +70,10 @@ class Fit:
     n_samples: int
     n_masked: int
     total_weight: float
+    sample: Sample | None = None
 
     @staticmethod
-    def of(model: Model, run: Run, n_passes: int, n_masked: int) -> "Fit":
+    def of(model: Model, run: Run, n_passes: int, n_masked: int, sample: Sample | None = None) -> "Fit":
         best, evaluation = run.accepted, run.accepted.evaluation
         return Fit(
             model=model,
@@ -86,7 +87,12 @@ class Fit:
             n_samples=evaluation.n_rows,
             n_masked=n_masked,
             total_weight=evaluation.weight,
+            sample=sample,
         )
+
+    def concluded(self) -> "Fit":
+        model, statistics = self.model.concluded(self.params, self.evaluation.statistics)
+        return replace(self, model=model, evaluation=self.evaluation.replace(statistics=statistics))
 
     @property
     def converged(self) -> bool:
@@ -109,6 +115,9 @@ class Fitting:
         data.reader.is_watching = checkpoint is not None or not data.reads_once
         data.reader.reads_again = not data.reads_once
         seed, runs = checkpoint.resume(data, seed) if checkpoint else (seed, [])
+        if runs and len(runs) != len(self.owners):  # version 0.1.0 went on with the best search alone
+            self.owners = list(range(len(problems)))
+        data.lists_codes = problems[0].algorithm != "online" and any(each.lists_codes for each in footprints)
         data.begin(seed, max(sample_capacity(footprint, n_features) for footprint in footprints))
         if checkpoint and data.reads_once:  # no later pass will see the rows again
             checkpoint.confirm(data)
@@ -157,15 +166,19 @@ class Fitting:
     def _start(self, number: int) -> Tree:
         owner = self.owners[number]
         problem, model = self.problems[owner], self.models[owner]
-        rng = np.random.default_rng([self.data.seed, number - self.owners.index(owner)])
+        rng = np.random.default_rng([self.data.seed, turn := number - self.owners.index(owner)])
         if problem.start:
             return problem.start(model, lambda: self._starter(owner).small, rng)
         if problem.algorithm == "em":
             return model.initialize(self._starter(owner).small, rng)
-        return self._starter(owner).search(problem.n_init)
+        return self._starter(owner).search(range(problem.n_init) if problem.algorithm == "online" else [turn])
 
     def best_run(self, owner: int) -> Run:
-        runs = (run for run, its_owner in zip(self.runs, self.owners, strict=True) if its_owner == owner)
+        """Never below the first, and with no more collapse than that."""
+        runs = [run for run, its_owner in zip(self.runs, self.owners, strict=True) if its_owner == owner]
+        if len(runs) > 1:
+            n_collapsed = [self.models[owner].collapsed(run.accepted.params).sum() for run in runs]
+            runs = [run for run, count in zip(runs, n_collapsed, strict=True) if count <= n_collapsed[0]]
         return max(runs, key=lambda run: run.accepted.objective)
 
     def stop(self, owner: int, reason: str) -> None:
@@ -200,9 +213,9 @@ class Fitting:
 
     def outcome(self, owner: int) -> Fit:
         run, model = self.best_run(owner), self.rules[self.owners.index(owner)].model
-        return Fit.of(model, run, self.data.n_reads, self.data.n_masked(run.accepted.evaluation))
+        return Fit.of(model, run, self.data.n_reads, self.data.n_masked(run.accepted.evaluation), self.data.drawn)
 
 
 def _n_runs(problem: Problem) -> int:
-    """The search compares its restarts on the sample. Plain EM runs them side by side on all rows."""
-    return problem.n_init if problem.algorithm == "em" and not problem.start else 1
+    """Starts are compared on all rows, side by side. A stream can compare them only on its sample."""
+    return problem.n_init if problem.algorithm != "online" and not problem.start else 1

@@ -193,7 +193,7 @@ class Estimator(BaseEstimator, ABC, Generic[ModelKind]):  # type: ignore[misc]
     def _fit_on(self, dataset: Dataset, quietly: bool = False) -> Fit:
         aligned = self._aligned(dataset.rows.feature_names)
         (fit,) = Fitting([aligned._problem(dataset)], dataset, self._seed(), aligned._checkpoint()).run(self._report)
-        self._adopt(fit, dataset.rows, quietly)
+        self._adopt(fit.concluded(), dataset.rows, quietly)
         return fit
 
     def _adopt(self, fit: Fit, rows: Rows, quietly: bool = False) -> None:

@@ -2,6 +2,8 @@
 
 from typing import overload
 
+import numpy as np
+
 from daskem import archive
 from daskem.estimators.base import Estimator
 from daskem.estimators.catalogue import ESTIMATORS
@@ -70,4 +72,5 @@ def _with_learned(name: str, state: dict[str, Tree]) -> dict[str, Tree]:
         family = {"gaussian": Learned(family)}
     elif name == "CategoricalMixture":
         family["n_categories"] = tuple(table.shape[1] for table in state["probabilities_"])
+        state = state | {"categories_": [np.arange(size) for size in family["n_categories"]]}
     return state | {"learned_": Learned(model | ({"family": Learned(family)} if family else {}))}

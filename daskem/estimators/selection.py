@@ -26,6 +26,10 @@ from daskem.models.mixture import Mixture
 from daskem.records import Array, Tree
 
 CRITERIA = ("bic", "aic", "icl", "heldout")
+_VISIBLE = 2e-4
+"""A change of this share of the range between the best and the worst candidate does not show in their curve."""
+_LEAST_MASS = 20
+"""The rows that make a single value a cluster, and no accident."""
 
 
 @dataclass(frozen=True, repr=False)
@@ -35,9 +39,10 @@ class Selection:
     Attributes
     ----------
     best_ : estimator
-        The candidate with the lowest criterion, among those without a collapsed component.
+        The candidate with the lowest criterion, once values that a component has collapsed onto count only for
+        their probability. A component that has collapsed onto a few rows rules its candidate out.
     models_ : list of estimators
-        All candidates, in the table's order. Those that fell far behind were stopped as "outranked".
+        All candidates, in the table's order. Losers whose rows had all but settled were stopped as "outranked".
     table_ : dict of arrays
         A row for each candidate, with its total log-likelihood. `pandas.DataFrame` takes it as it is.
     criterion : str
@@ -144,8 +149,10 @@ class _Contest:
         checkpoint = self.template._aligned(training.rows.feature_names)._checkpoint(**identity)
         fits = Fitting(problems, training, seed, checkpoint).run(self.template._report, self._referee)
         table = self._table(fits)
-        best = int(np.lexsort([table[self.criterion], table["collapsed"]])[0])
-        if table["collapsed"][best]:
+        handicaps = np.array([_handicap(fit) for fit in fits])
+        in_units = handicaps / (2 * fits[0].total_weight) if self.criterion == "heldout" else handicaps
+        best = int(np.lexsort([table[self.criterion], table[self.criterion] + in_units])[0])
+        if np.isinf(handicaps[best]):
             warn("Every candidate has a collapsed component.", DegenerateFitWarning)
         if self.criterion == "heldout" or fits[best].stop_reason == "outranked":
             problem = replace(problems[best], start=partial(given_start, fits[best].params))
@@ -153,7 +160,7 @@ class _Contest:
             (fits[best],) = Fitting([problem], self.dataset, training.seed, sequel).run(self.template._report)
         n_passes = self.dataset.n_reads + (training.n_reads + 1 if self.criterion == "heldout" else 0)
         for number, (candidate, fit) in enumerate(zip(self.candidates, fits, strict=True)):
-            candidate._adopt(replace(fit, n_passes=n_passes), self.dataset.rows, quietly=number != best)
+            candidate._adopt(replace(fit.concluded(), n_passes=n_passes), self.dataset.rows, quietly=number != best)
         table["stop_reason"] = np.array([fit.stop_reason for fit in fits])
         return Selection(list(self.candidates), table, best, self.criterion)
 
@@ -163,19 +170,18 @@ class _Contest:
         return information(like, fit.log_likelihood, fit.total_weight, fit.model.n_parameters(fit.params))
 
     def _referee(self, fitting: Fitting) -> None:
-        """A candidate with too many components creeps on for ever, so stop those that are out of reach."""
+        """A candidate with too many components creeps on for ever, so stop losers whose rows have all but settled."""
         fits = [fitting.outcome(number) for number in range(len(self.candidates))]
         values = [self._penalised(fit, self.criterion) for fit in fits]
-        leader = min(
-            (value for value, fit in zip(values, fits, strict=True) if not _has_collapsed(fit)), default=math.inf
-        )
+        leader = min(value + _handicap(fit) for value, fit in zip(values, fits, strict=True))
         for number, (fit, value) in enumerate(zip(fits, values, strict=True)):
-            if fit.n_iter >= 2:
-                reach = (fit.history[-1] - fit.history[-3]) * fit.total_weight
-                # One that rests on a plateau may yet put an idle component to use.
+            if fit.n_iter >= 2 and fit.stop_reason == "end_of_data":
+                # A fit that has been slow so far may be on a plateau, so the later half of its gains is the measure.
+                reach = 2 * (fit.history[-1] - fit.history[min(fit.n_iter // 2, fit.n_iter - 2)]) * fit.total_weight
+                # One that rests there may yet put an idle component to use.
                 n_components = fit.model.footprint(self.dataset.rows.n_features).n_components
                 leeway = 2 / 3 * (value + 2 * fit.log_likelihood) / n_components
-                if value - 2 * reach - leeway > leader:
+                if value - reach - leeway > leader and reach < _VISIBLE * (max(values) - leader):
                     fitting.stop(number, "outranked")
 
     def _table(self, fits: Sequence[Fit]) -> dict[str, Array]:
@@ -204,6 +210,16 @@ def _column(values: list[object]) -> Array:
 
 def _has_collapsed(fit: Fit) -> bool:
     return bool(fit.model.collapsed(fit.params).any())
+
+
+def _handicap(fit: Fit) -> float:
+    """What collapse has taken off a criterion."""
+    if not (collapsed := fit.model.collapsed(fit.params)).any():
+        return 0.0
+    sizes = fit.model.sizes(fit.evaluation.statistics)
+    if len(sizes) != len(collapsed) or sizes[collapsed].min() < _LEAST_MASS:
+        return math.inf
+    return 2 * float(fit.model.optimism(fit.params, fit.evaluation.statistics))
 
 
 def _entropies(mixtures: Sequence[tuple[Mixture, Tree]], block: Block, place: Place) -> Array:

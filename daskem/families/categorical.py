@@ -1,30 +1,56 @@
-"""Independent features that each take one of several categories, coded 0, 1, 2 and so on.
+"""Independent features that each take one of several categories, coded by whole numbers.
 
 Parameters and statistics are (components, categories) arrays, with the features' categories side by side.
 """
 
-from collections.abc import Callable
+import warnings
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 
-from daskem.blocks import Block, Survey, name_columns
+from daskem.blocks import MOST_CATEGORIES, Block, Survey, name_columns
 from daskem.families.discrete import SOFTENING, DiscreteFamily, proportions, support_of
 from daskem.kernels.discrete import CategoricalPlan, CategoricalSums
 from daskem.kernels.draws import outcomes, running_shares
+from daskem.kernels.scans import recode
 from daskem.kernels.tiles import DOUBLE_LANES, aligned_zeros, round_up, tile_for
 from daskem.protocols import Footprint
 from daskem.records import Array
 
-MAX_CATEGORIES = 2**20
 _MAX_COORDINATES = 256
+_SURELY_CATEGORIES = 1000
+"""Beyond so many, a column in which most values occur once is refused."""
 
 
 @dataclass(frozen=True)
 class Categorical(DiscreteFamily[CategoricalPlan, CategoricalSums, Array]):
     n_categories: tuple[int, ...] | None = None
     """Of each feature. None until the data has told."""
+    categories: tuple[Array, ...] | None = None
+    """The codes of each feature, where they are those that occur. Any other then counts as missing."""
+    lists_codes: bool = False
+
+    def _positions(self, block: Block) -> Block:
+        """The rows with each code's position in place of the code."""
+        if self.categories is None:
+            return block
+        firsts, positions = np.cumsum([0, *map(len, self.categories)]), np.empty(block.stored.shape)
+        values = np.require(block.stored, block.stored.dtype if block.stored.dtype == np.int64 else float, ["C"])
+        if (unseen := recode(values, np.concatenate(self.categories, dtype=float), firsts, positions)) >= 0:
+            message = f"Column {unseen} has categories that the fit did not see. They count as missing."
+            warnings.warn(message, stacklevel=2)
+        return Block(positions, block.stored_weights, block.has_missing or unseen >= 0)
+
+    def expect(self, params: Array, log_weights: Array, block: Block) -> tuple[Array, Array, float]:
+        return super().expect(params, log_weights, self._positions(block))
+
+    def score(self, params: Array, log_weights: Array, block: Block, wanted: Collection[str]) -> dict[str, Array]:
+        return super().score(params, log_weights, self._positions(block), wanted)
+
+    def statistics(self, params: Array | None, block: Block, responsibilities: Array) -> Array:
+        return super().statistics(params, self._positions(block), responsibilities)
 
     def _layout(self, table: Array | None = None) -> tuple[Array, Array]:
         """Each feature's size and first column. A lone feature has those of its table, which may be set by hand."""
@@ -36,20 +62,31 @@ class Categorical(DiscreteFamily[CategoricalPlan, CategoricalSums, Array]):
         return np.split(params, self._layout(params)[1][1:], axis=1)
 
     def describe_support(self, highest: float) -> str:
-        return f"the codes 0 to {highest:.0f} there"
+        return "whole numbers that are not negative" if self.categories else f"the codes 0 to {highest:.0f} there"
 
     def footprint(self, n_components: int, n_features: int) -> Footprint:
         n_sums = n_components * (sum(self.n_categories) if self.n_categories else 4 * n_features)
-        return super().footprint(2 * n_components, n_features)._replace(n_sums=n_sums, n_components=n_components)
+        footprint = super().footprint(2 * n_components, n_features)
+        return footprint._replace(
+            n_sums=n_sums, n_components=n_components, lists_codes=self.lists_codes and not self.n_categories
+        )
 
     def prepared(self, survey: Callable[[], Survey], n_components: int) -> Self:
         if self.n_categories is not None:
             return self
         known = survey()
-        if known.high.max() >= MAX_CATEGORIES:
+        if self.lists_codes and known.codes is not None:
+            sizes = tuple(map(len, known.codes))
+            if max(sizes) > min(MOST_CATEGORIES, max(known.n_rows // 2, _SURELY_CATEGORIES)):
+                raise ValueError(
+                    f"The data in {name_columns(np.argmax(sizes), known.feature_names)} has {max(sizes):,} different "
+                    f"values in {known.n_rows:,} rows, as ids would. Leave it out with daskem.open(..., variables=)."
+                )
+            return replace(self, n_categories=sizes, categories=known.codes)
+        if known.high.max() >= MOST_CATEGORIES:
             raise ValueError(
                 f"The data in {name_columns(known.high.argmax(), known.feature_names)} goes up to "
-                f"{known.high.max():.10g}. Categories must be coded 0, 1, 2 and so on, below {MAX_CATEGORIES:,}."
+                f"{known.high.max():.10g}. Categories must be coded 0, 1, 2 and so on, below {MOST_CATEGORIES:,}."
             )
         return replace(self, n_categories=tuple(int(high) + 1 for high in np.maximum(known.high, 0)))
 
@@ -95,6 +132,7 @@ class Categorical(DiscreteFamily[CategoricalPlan, CategoricalSums, Array]):
 
     def coordinates(self, block: Block) -> Array:
         """Indicators of the categories, folded together where there are very many."""
+        block = self._positions(block)
         (sizes, firsts), (rows, columns) = self._layout(), np.nonzero(~np.isnan(block.values))
         codes = firsts[columns] + np.clip(block.values[rows, columns], 0, sizes[columns] - 1).astype(int)
         points = np.zeros((len(block), min(sizes.sum(), _MAX_COORDINATES)))
@@ -102,9 +140,9 @@ class Categorical(DiscreteFamily[CategoricalPlan, CategoricalSums, Array]):
         return points
 
     def sample(self, params: Array, labels: Array, rng: np.random.Generator) -> Array:
-        return outcomes(
-            np.hstack([*map(running_shares, self.by_feature(params))]), self._layout(params)[0], labels, rng
-        )
+        sizes, firsts = self._layout(params)
+        positions = outcomes(np.hstack([*map(running_shares, self.by_feature(params))]), sizes, labels, rng)
+        return positions if self.categories is None else np.concatenate(self.categories).take(positions + firsts)
 
 
 def _logs(probabilities: Array) -> Array:

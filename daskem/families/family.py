@@ -8,7 +8,7 @@ import numpy as np
 
 from daskem.blocks import Block, Survey
 from daskem.protocols import Fittable, Footprint, Params, Sums
-from daskem.records import Array
+from daskem.records import Array, Tree
 from daskem.statistics import add
 
 _ROWS_AT_ONCE = 8192
@@ -54,6 +54,10 @@ class Family(Fittable[Params], Generic[Params, Sums]):
 
     def prepared(self, survey: Callable[[], Survey], n_components: int) -> Self:
         return self
+
+    def concluded(self, params: Params, statistics: Sums) -> "tuple[Family, Tree]":
+        """See `Model.concluded`."""
+        return self, statistics
 
     def footprint(self, n_components: int, n_features: int) -> Footprint:
         size = n_components * (n_features + 1)

@@ -10,6 +10,8 @@ from daskem.blocks import Survey, name_columns
 from daskem.records import Array, Record
 
 _ROWS = 4096
+_STEP_IN_DEVIATIONS = 8
+"""A component with a deviation of an eighth of the finest step lies on a single value."""
 _DEPENDENT = 1e-10
 """A column follows from those before it when they leave this little of its variance."""
 
@@ -21,6 +23,11 @@ class Floors(Record):
     """Columns that are linear functions of earlier ones."""
     too_few_rows: bool
     """Whether the components cannot all have more rows than features."""
+
+    @property
+    def steps(self) -> Array:
+        """The width of each column's cells."""
+        return _STEP_IN_DEVIATIONS * np.sqrt(self.variances)
 
 
 def find_floors(survey: Survey, n_matrices: int) -> Floors:
@@ -34,8 +41,7 @@ def find_floors(survey: Survey, n_matrices: int) -> Floors:
     constant, steps = spans == 0, _finest_steps(values)
     for j in np.flatnonzero(np.isnan(values).mean(axis=0) > 0.9):  # seldom observed, so all its values are taken
         steps[j] = _finest_steps(np.sort(sample.values[:, j])[:_ROWS, None])[0]
-    # A component with a deviation of an eighth of the finest step lies on a single value.
-    deviations = np.fmin(steps, spans) / 8
+    deviations = np.fmin(steps, spans) / _STEP_IN_DEVIATIONS
     deviations[constant] = 1e-6 * np.where(survey.low == 0, 1, np.abs(survey.low))[constant]
 
     dependent = np.zeros(n_features, bool)

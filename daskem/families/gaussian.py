@@ -167,21 +167,31 @@ class Gaussian(CompiledFamily[GaussianPlan, MomentSums, Gaussians, Moments]):
         return np.full(n_components, params.n_floored > flat * params.covariances.shape[1] // len(self.floors.constant))
 
     def optimism(self, params: Gaussians, counts: Array) -> Array:
+        """A value is worth no more than its cell's probability, and a component only what it would predict."""
+        overstated = counts * self._above_cells(params)
         if isinstance(self.structure, Tied):
-            return np.zeros(len(counts))
+            return overstated
         n_features = params.means.shape[1]
-        collapsed = self.collapsed(params, len(counts))
-        tightness = self.structure.half_log_precision(params.factors, n_features)
-        sound = counts * ~collapsed
-        # All that a component gains from being tighter than is usual, if it has collapsed ...
-        usual = sound @ tightness / sound.sum() if sound.any() else tightness.min()
-        ceiling = counts * (np.maximum(tightness - usual, 0) + 1)
-        # ... and otherwise the small-sample term of the corrected AIC.
-        needed = n_features + 2 if isinstance(self.structure, Full) else 3
-        size = n_features + self.structure.n_parameters(1, n_features)
-        small_sample = size * needed / np.maximum(counts - needed, 1e-9)
-        amounts: Array = np.where(collapsed, ceiling + size, np.minimum(small_sample, ceiling + size))
+        needed, size = self.rows_needed(n_features), n_features + self.structure.n_parameters(1, n_features)
+        small_sample = size * needed / np.maximum(counts - needed, 1)  # the term of the corrected AIC
+        if (is_accident := counts < needed + 1).any():  # nothing is left of what it gains by being tighter than usual
+            tightness, sound = self.structure.half_log_precision(params.factors, n_features), counts * ~is_accident
+            usual = sound @ tightness / sound.sum() if sound.any() else tightness.min()
+            overstated = np.maximum(overstated, is_accident * counts * (tightness - usual))
+        amounts: Array = overstated + small_sample
         return amounts
+
+    def rows_needed(self, n_features: int) -> int:
+        """For a component to predict other rows at all."""
+        return n_features + 2 if isinstance(self.structure, Full) else 3
+
+    def _above_cells(self, params: Gaussians) -> Array | float:
+        """How far the log-density can exceed that of a value's whole probability, spread over its cell."""
+        if self.floors is None or self.floors.too_few_rows:
+            return 0.0
+        excess = np.log(self.structure.variances(params.factors) * self.floors.steps) - LOG_TWO_PI / 2
+        result: Array = np.maximum(excess, 0) @ ~(self.floors.constant | self.floors.dependent)
+        return result
 
     def sample(self, params: Gaussians, labels: Array, rng: np.random.Generator) -> Array:
         rows = self.noise(params, labels, rng)

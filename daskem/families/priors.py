@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from daskem.blocks import Survey
-from daskem.families.covariance import Structure
+from daskem.families.covariance import Full, Structure
 from daskem.records import Record
 
 
@@ -25,7 +25,7 @@ class Prior(Record):
         By default the data's.
     mean_strength : float, default 0.01
     covariance : array, optional
-        One component's, or of the shape of `covariances_`. By default the data's variances, over K^(2/D)
+        One component's, or of the shape of `covariances_`. By default the data's, over K^(2/D)
         and over `covariance_strength`'s default.
     covariance_strength : float, optional
         By default 2D + 4.
@@ -68,8 +68,14 @@ class Prior(Record):
         values = np.ma.masked_invalid(sample.values)
         mean = np.asarray(np.ma.average(values, axis=0, weights=sample.weights))
         variances = np.asarray(np.ma.average((values - mean) ** 2, axis=0, weights=sample.weights))
-        shrunk = variances / n_components ** (2 / sample.n_features) / (2 * sample.n_features + 4)
+        covariance = structure.from_variances(variances[None])
+        if isinstance(structure, Full):
+            centred = (values - mean).filled(0) * np.sqrt(sample.weights / sample.weights.sum())[:, None]
+            # Few rows tell little of the correlations, and dependent columns must not make the prior singular.
+            doubt = min(1e-4 + (sample.n_features / len(sample)) ** 2, 1)
+            covariance = covariance + (1 - doubt) * (centred.T @ centred) * ~np.eye(sample.n_features, dtype=bool)
+        shrunk = covariance / n_components ** (2 / sample.n_features) / (2 * sample.n_features + 4)
         return self.replace(
             mean=mean[None] if self.mean is None else self.mean,
-            covariance=structure.from_variances(shrunk[None]) if self.covariance is None else self.covariance,
+            covariance=shrunk if self.covariance is None else self.covariance,
         )

@@ -225,6 +225,8 @@ class ImputingPlan(NamedTuple):
 
     constants: Array
     holed: HoledFullPlan
+    known: Array
+    """(components, features): 1 where a component has a say."""
 
 
 class Imputed(NamedTuple):
@@ -242,8 +244,9 @@ def _list_expected_values(plan: ImputingPlan, out: Imputed, tile: Tile, size: in
     holes = plan.holed.holes
     for cell in range(holes.firsts[size]):
         if tile.weights[holes.rows[cell]]:  # not a row that only fills up the tile
-            expected = 0.0
+            expected = informed = 0.0
             for k in range(len(plan.constants)):
-                expected += tile.shares[k, holes.rows[cell]] * plan.holed.fills[cell, k]
-            out.values[out.n_listed[0]] = expected
+                share = tile.shares[k, holes.rows[cell]] * plan.known[k, holes.features[cell]]
+                expected, informed = expected + share * plan.holed.fills[cell, k], informed + share
+            out.values[out.n_listed[0]] = expected / informed if informed > 0.5 else np.nan
             out.n_listed[0] += 1

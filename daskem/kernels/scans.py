@@ -33,3 +33,29 @@ def uniforms(numbers: Array, seed: int) -> Array:
     out = np.empty(len(numbers))
     _hash_to_uniform(numbers, np.uint64(seed), out)
     return out
+
+
+@kernel
+def recode(values: Array, categories: Array, firsts: Array, out: Array) -> int:
+    """Replace each value by its position among its column's categories, or by NaN if it is another code.
+
+    What is no code stays. Return a column with another code, or -1.
+    """
+    unseen = -1
+    for t in range(values.shape[0]):
+        for j in range(values.shape[1]):
+            value, low, high = values[t, j], firsts[j], firsts[j + 1] - 1
+            guess = value - categories[low]  # right where they run without gaps
+            if 0 <= guess <= high - low and categories[low + int(guess)] == value:
+                out[t, j] = guess
+                continue
+            while low < high:
+                middle = (low + high) // 2
+                low, high = (middle + 1, high) if categories[middle] < value else (low, middle)
+            if categories[low] == value:
+                out[t, j] = low - firsts[j]
+            elif value < 0 or value % 1 > 0:
+                out[t, j] = value
+            else:
+                out[t, j], unseen = np.nan, j if value == value else unseen
+    return unseen

@@ -11,11 +11,13 @@ from daskem.families.gaussian import Gaussian
 from daskem.families.moments import Gaussians
 from daskem.kernels import sweeps
 from daskem.kernels.holes import HoledFullPlan, Imputed, ImputingPlan
+from daskem.models.mixture import Mixture
 from daskem.models.parameters import MixtureParameters
 from daskem.records import Array
 
 
-def imputed(family: Gaussian, params: MixtureParameters, block: Block) -> Array:
+def imputed(family: Gaussian, params: MixtureParameters, known: Array, block: Block) -> Array:
+    """Only from the (components, features) that are `known`, where those have most of the responsibility."""
     values = np.array(block.values, order="C")
     if not block.has_missing:
         return values
@@ -24,11 +26,14 @@ def imputed(family: Gaussian, params: MixtureParameters, block: Block) -> Array:
         constants = family.constants(params.components, DOUBLE) + params.log_weights
         out = Imputed(np.empty(holes.sum()), np.zeros(1, np.intp))
         plan = cast(HoledFullPlan, family.plan(params.components, constants, block))
-        sweeps.e_step(ImputingPlan(constants, plan), out, values, None)
+        sweeps.e_step(ImputingPlan(constants, plan, known.astype(float)), out, values, None)
         values[holes] = out.values
     else:  # within a component, the other features say nothing
         shares = family.score(params.components, params.log_weights, block, ["probabilities"])["probabilities"]
-        np.copyto(values, shares @ params.components.means, where=holes)
+        informed = shares @ known
+        np.copyto(
+            values, shares @ (params.components.means * known) / np.where(informed > 0.5, informed, np.nan), where=holes
+        )
     return values
 
 
@@ -51,3 +56,17 @@ def conditioned(params: MixtureParameters, structure: Structure, known: list[int
         means = means[:, free]
         covariances = structure.from_variances(np.broadcast_to(covariances, params.components.means.shape)[:, free])
     return MixtureParameters.of(scored["probabilities"][0], Gaussians.of(means, covariances, structure))
+
+
+def unobserved(model: Mixture, params: MixtureParameters, sample: Block) -> Array:
+    """Where a component has under two observations, or hardly any for its size and too few for a regression."""
+    counts, observations = np.zeros((len(params.weights), 1)), np.zeros((len(params.weights), sample.n_features))
+    for start in range(0, len(sample), 4096):
+        rows = sample[start : start + 4096]
+        shares = (model.score(params, rows, ["probabilities"])["probabilities"] * rows.weights[:, None]).T
+        counts, observations = (
+            counts + shares.sum(axis=1, keepdims=True),
+            observations + shares @ ~np.isnan(rows.values),
+        )
+    result: Array = observations < np.clip(counts / 20, np.minimum(counts / 2, 2), sample.n_features + 2)
+    return result

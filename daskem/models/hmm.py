@@ -17,12 +17,17 @@ from daskem.models.inference import Context, Inference, Smoothed, connect
 from daskem.models.mixture import Mixture
 from daskem.models.parameters import MixtureParameters, log_or_minus_infinity
 from daskem.models.seeding import partitions, without_holes
+from daskem.models.successions import best_numbers, by_neighbours, count_pairs
 from daskem.protocols import Footprint, InvalidParameters, Missing, Refine, SequenceModel
 from daskem.records import Array, Record, Tree
 from daskem.statistics import add
 
-_SMOOTHING_WINDOWS = (1, 9, 1, 3, 1, 33)
-"""Starts group rows by their running means too, which tell apart states that single rows do not."""
+_BY_NEIGHBOURS = 0
+_WINDOWS = (1, _BY_NEIGHBOURS, 9, 1, _BY_NEIGHBOURS, 3, 1, 33)
+"""Starts also group rows by their running means and by their neighbours, where single rows do not tell states apart."""
+_STICKINESS = 0.45
+_DOUBT = 0.05
+"""The share of a start's transitions that goes anywhere, so that nothing is ruled out."""
 
 
 class HMMParameters(Record):
@@ -54,6 +59,8 @@ class HMM(SequenceModel[HMMParameters, HMMStatistics]):
     """How far a start's or a transition's probability may sink."""
     best_only: bool = False
     """Whether contexts are for the likeliest path, and not for sums over all."""
+    keeps_numbers: bool = False
+    """Whether given emissions say which state is which."""
 
     @property
     def missing(self) -> Missing:
@@ -125,6 +132,10 @@ class HMM(SequenceModel[HMMParameters, HMMStatistics]):
         }
         return sum(size for name, size in sizes.items() if name not in self.frozen)
 
+    def concluded(self, params: HMMParameters, statistics: HMMStatistics) -> tuple[Self, HMMStatistics]:
+        family, emissions = self.family.concluded(params.emissions, statistics.emissions)
+        return replace(self, family=family, given={}, keeps_numbers=False), statistics.replace(emissions=emissions)
+
     def collapsed(self, params: HMMParameters) -> Array:
         return self.family.collapsed(params.emissions, self.n_states)
 
@@ -134,11 +145,19 @@ class HMM(SequenceModel[HMMParameters, HMMStatistics]):
     def optimism(self, params: HMMParameters, statistics: HMMStatistics) -> float:
         return float(self.family.optimism(params.emissions, statistics.counts).sum())
 
-    def _from_labels(self, mixture: MixtureParameters, labels: Array) -> HMMParameters:
-        """Half of each transition row follows the labels. The rest is sticky, and rules nothing out."""
-        n = self.n_states
-        pairs = np.bincount(labels[:-1] * n + labels[1:], minlength=n * n).reshape(n, n) + 1 / n
-        transmat = 0.5 * pairs / pairs.sum(axis=1, keepdims=True) + 0.45 * np.eye(n) + 0.05 / n
+    def _start(self, mixture: MixtureParameters, labels: Array, sample: Block, stickiness: float) -> HMMParameters:
+        """Transitions follow the labels. Wrong labels hide how long states last, which `stickiness` makes up for."""
+        n, pairs = self.n_states, count_pairs(labels, self.n_states) + 1 / self.n_states
+        if self.given.keys() & {"startprob", "transmat"} and not self.keeps_numbers:
+            starting = np.equal(sample.breaks, STARTS)[slice(None) if sample.observed is None else sample.observed]
+            firsts = np.bincount(labels[starting], minlength=n)
+            order = np.argsort(best_numbers(pairs, firsts, self.given.get("startprob"), self.given.get("transmat")))
+            single, rows = Mixture(self.family, n), sample.without_gaps()
+            shares = single.score(mixture, rows, ["probabilities"])["probabilities"]
+            mixture, pairs = single.from_responsibilities(rows, shares[:, order]), pairs[order][:, order]
+        transmat = (
+            (1 - stickiness - _DOUBT) * pairs / pairs.sum(axis=1, keepdims=True) + stickiness * np.eye(n) + _DOUBT / n
+        )
         params = HMMParameters(np.full(n, 1 / n), transmat, mixture.components)
         amended = {name: each(getattr(params, name)) if callable(each) else each for name, each in self.given.items()}
         return params.replace(**amended)
@@ -147,37 +166,40 @@ class HMM(SequenceModel[HMMParameters, HMMStatistics]):
         rows = sample.without_gaps()
         if len(rows) < self.n_states:
             raise ValueError(f"Found only {len(rows)} sample(s) for n_components={self.n_states}. Use fewer states.")
-        points = without_holes(self.family.coordinates(rows))
-        by_window = {
-            window: partitions(uniform_filter1d(points, window, axis=0), rows.weights, self.n_states, "auto", rng)
-            for window in set(_SMOOTHING_WINDOWS)
-        }
+        points, by_window = without_holes(self.family.coordinates(rows)), {}
         ages = np.arange(len(sample)) - np.maximum.accumulate(np.arange(len(sample)) * (sample.breaks == STARTS))
         ages = ages if sample.observed is None else ages[sample.observed]
-        for window in itertools.cycle(_SMOOTHING_WINDOWS):
-            labels = next(by_window[window])
+        for window in itertools.cycle(_WINDOWS):
+            if window == _BY_NEIGHBOURS and self.n_states > 1:
+                labels = by_neighbours(points, self.n_states, rng)
+            else:
+                if window not in by_window:
+                    smoothed = uniform_filter1d(points, max(window, 1), axis=0)
+                    by_window[window] = partitions(smoothed, rows.weights, self.n_states, "auto", rng)
+                labels = next(by_window[window])
             # States are numbered as they tend to occur, which is what a left-to-right chain needs.
             yield np.argsort(np.argsort(np.bincount(labels, ages) / np.bincount(labels)))[labels]
 
     def initialize(self, sample: Block, rng: np.random.Generator) -> HMMParameters:
         labels = next(self._labellings(sample, rng))
-        return self._from_labels(Mixture(self.family, self.n_states).from_labels(sample.without_gaps(), labels), labels)
+        mixture = Mixture(self.family, self.n_states).from_labels(sample.without_gaps(), labels)
+        return self._start(mixture, labels, sample, _STICKINESS)
 
-    def _from_mixture(self, params: MixtureParameters, rows: Block) -> HMMParameters:
-        return self._from_labels(params, Mixture(self.family, self.n_states).score(params, rows, ["labels"])["labels"])
+    def _from_mixture(self, params: MixtureParameters, sample: Block) -> HMMParameters:
+        labels = Mixture(self.family, self.n_states).score(params, sample.without_gaps(), ["labels"])["labels"]
+        is_lasting = (labels[1:] == labels[:-1]).mean() >= params.weights @ params.weights
+        return self._start(params, labels, sample, _STICKINESS * is_lasting)
 
     def starts(self, sample: Block, rng: np.random.Generator, refine: Refine) -> Iterator[HMMParameters]:
         mixture, rows = Mixture(self.family, self.n_states), sample.without_gaps()
 
         def start(window: int, labels: Array) -> HMMParameters:
             params = mixture.from_labels(rows, labels)
-            return (
-                self._from_mixture(refine(params, 8, mixture), rows)
-                if window == 1
-                else self._from_labels(params, labels)
-            )
+            if window == 1:
+                return self._from_mixture(refine(params, 8, mixture), sample)
+            return self._start(params, labels, sample, 0.0 if window == _BY_NEIGHBOURS else _STICKINESS)
 
-        return map(start, itertools.cycle(_SMOOTHING_WINDOWS), self._labellings(sample, rng))
+        return map(start, itertools.cycle(_WINDOWS), self._labellings(sample, rng))
 
     def moves(
         self, params: HMMParameters, sample: Block, rng: np.random.Generator, refine: Refine
@@ -187,7 +209,7 @@ class HMM(SequenceModel[HMMParameters, HMMStatistics]):
         for moved in mixture.moves(
             MixtureParameters.of(counts / counts.sum(), params.emissions), rows, rng, partial(refine, model=mixture)
         ):
-            yield self._from_mixture(moved, rows)
+            yield self._from_mixture(moved, sample)
 
 
 def _distributions(counts: Array, previous: Array, floor: float) -> Array:

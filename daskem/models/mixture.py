@@ -9,7 +9,7 @@ from scipy.special import xlogy
 
 from daskem.blocks import Block, Survey
 from daskem.families.family import Family
-from daskem.models.moves import rearrangements
+from daskem.models.moves import for_clumps, rearrangements
 from daskem.models.parameters import MixtureParameters, MixtureStatistics
 from daskem.models.seeding import partitions
 from daskem.protocols import Footprint, InvalidParameters, Missing, Model, Refine
@@ -88,8 +88,16 @@ class Mixture(Model[MixtureParameters, MixtureStatistics]):
         responsibilities[np.arange(len(labels)), labels] = 1
         return self.from_responsibilities(block, responsibilities)
 
+    def _require_rows(self, values: Array) -> None:
+        if len(np.unique(values[: 64 * self.n_components, 0])) < self.n_components:
+            n_distinct = len(np.unique(np.nan_to_num(values, nan=np.inf), axis=0))
+            if n_distinct < self.n_components:
+                raise ValueError(
+                    f"Found only {n_distinct} distinct rows for n_components={self.n_components}. Use fewer components."
+                )
+
     def _labellings(self, sample: Block, rng: np.random.Generator) -> Iterator[Array]:
-        _require_distinct_rows(sample.stored, self.n_components)
+        self._require_rows(sample.stored)
         k_means_operations = self.n_components * (4 * sample.n_features + 40)
         n_tries = int(np.clip(self.footprint(sample.n_features).operations / k_means_operations / 2.5, 1, 8))
         points = self.family.coordinates(sample)
@@ -109,6 +117,15 @@ class Mixture(Model[MixtureParameters, MixtureStatistics]):
             return iter(())
         return rearrangements(self, params, sample, rng, refine)
 
+    def fine_moves(
+        self, params: MixtureParameters, sample: Block, rng: np.random.Generator
+    ) -> Iterator[MixtureParameters]:
+        return for_clumps(self, params, sample, rng) if self.n_components > 1 else iter(())
+
+    def concluded(self, params: MixtureParameters, statistics: MixtureStatistics) -> tuple[Self, MixtureStatistics]:
+        family, components = self.family.concluded(params.components, statistics.components)
+        return replace(self, family=family), statistics.replace(components=components)
+
     def collapsed(self, params: MixtureParameters) -> Array:
         return self.family.collapsed(params.components, len(params.weights))
 
@@ -117,12 +134,3 @@ class Mixture(Model[MixtureParameters, MixtureStatistics]):
 
     def optimism(self, params: MixtureParameters, statistics: MixtureStatistics) -> float:
         return float(self.family.optimism(params.components, statistics.counts).sum())
-
-
-def _require_distinct_rows(values: Array, n_components: int) -> None:
-    if len(np.unique(values[: 64 * n_components, 0])) < n_components:
-        n_distinct = len(np.unique(np.nan_to_num(values, nan=np.inf), axis=0))
-        if n_distinct < n_components:
-            raise ValueError(
-                f"Found only {n_distinct} distinct rows for n_components={n_components}. Use fewer components."
-            )

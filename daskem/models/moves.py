@@ -5,19 +5,26 @@ again by merging the pairs that cost least. Components thus leave crowded places
 """
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from typing import Protocol
 
 import numpy as np
-from scipy.spatial.distance import cdist
 
 from daskem.blocks import Block
 from daskem.families.family import Family
+from daskem.models.clumps import Clump, find_clumps
 from daskem.models.kmeans import draw
-from daskem.models.parameters import MixtureParameters
+from daskem.models.parameters import MixtureParameters, MixtureStatistics
 from daskem.models.seeding import standardised
 from daskem.protocols import InvalidParameters, Refine
 from daskem.records import Array
+
+_KINDS = "halves", "neighbourhoods", "halves", "cores"
+_SURPRISING = 5.5
+"""Standard deviations, which none of a large sample's cells reaches by chance."""
+_OTHER_ROWS = 4096
+"""So many stand for the rows far from a clump, while the clump's component settles."""
 
 
 class Regroupable(Protocol):
@@ -28,6 +35,10 @@ class Regroupable(Protocol):
 
     def from_responsibilities(self, block: Block, responsibilities: Array) -> MixtureParameters: ...
 
+    def e_step(self, params: MixtureParameters, block: Block) -> tuple[MixtureStatistics, float]: ...
+
+    def m_step(self, params: MixtureParameters | None, statistics: MixtureStatistics) -> MixtureParameters: ...
+
 
 def rearrangements(
     model: Regroupable, params: MixtureParameters, sample: Block, rng: np.random.Generator, refine: Refine
@@ -36,10 +47,10 @@ def rearrangements(
     points = standardised(model.family.coordinates(sample))
     scored = model.family.score(params.components, params.log_weights, sample, ["probabilities", "scores", "labels"])
     shares, scores, labels = scored["probabilities"], scored["scores"], scored["labels"]
-    for attempt in itertools.count():
-        kind = ("halves", "neighbourhoods", "halves", "cores")[attempt % 4]
+    for attempt, kind in enumerate(itertools.cycle(_KINDS)):
         if kind == "neighbourhoods":
-            grown, kept_apart = _with_neighbourhoods(shares, scores, points, sample.weights, rng), None
+            _, clumps = find_clumps(model.family, params, sample, max(4, n_components // 8), rng)
+            grown, kept_apart = _with_neighbourhoods(shares, scores, points, clumps), None
         else:
             sides = _halves(labels, points, rng) if kind == "halves" else _cores(labels, scores)
             grown = np.hstack([shares * sides[:, None], shares * ~sides[:, None]])
@@ -53,6 +64,35 @@ def rearrangements(
         except InvalidParameters:
             larger = params
         yield larger
+
+
+def for_clumps(
+    model: Regroupable, params: MixtureParameters, sample: Block, rng: np.random.Generator
+) -> Iterator[MixtureParameters]:
+    """Moves that give a clump a component, and that gain on the rows around it together with a few of the others."""
+    points, clumps = find_clumps(model.family, params, sample, 2, rng)
+    n_components = len(params.weights)
+    for clump in (each for each in clumps if each.surprise > _SURPRISING and len(each.rows) < len(sample) / 64):
+        near = np.argsort(((points - np.median(points[clump.rows], axis=0)) ** 2).sum(axis=1))
+        near, others = np.split(near, [8 * len(clump.rows)])
+        chosen = rng.choice(others, min(len(others), max(_OTHER_ROWS, 32 * n_components)), replace=False)
+        rows = sample[np.append(near, chosen)]
+        factors = np.repeat([1, len(others) / len(chosen)], [len(near), len(chosen)])
+        rows = rows.replace(stored_weights=rows.weights * factors)
+        shares = model.family.score(params.components, params.log_weights, rows, ["probabilities"])["probabilities"]
+        new = 0.5 * (np.arange(len(rows)) < len(clump.rows))[:, None]
+        with suppress(InvalidParameters):
+            larger = model.from_responsibilities(rows, np.hstack([shares * (1 - new), new]))
+            moved, _ = _merged(model, _settled(model, larger, rows), rows, n_components, None)
+            moved, unmoved = _settled(model, moved, rows), _settled(model, params, rows)
+            if model.e_step(moved, rows)[1] > model.e_step(unmoved, rows)[1]:
+                yield moved
+
+
+def _settled(model: Regroupable, params: MixtureParameters, rows: Block) -> MixtureParameters:
+    for _ in range(8):
+        params = model.m_step(params, model.e_step(params, rows)[0])
+    return params
 
 
 def _groups(labels: Array) -> list[Array]:
@@ -80,36 +120,23 @@ def _cores(labels: Array, scores: Array) -> Array:
     return sides
 
 
-def _with_neighbourhoods(
-    shares: Array, scores: Array, points: Array, weights: Array, rng: np.random.Generator
-) -> Array:
+def _with_neighbourhoods(shares: Array, scores: Array, points: Array, clumps: Sequence[Clump]) -> Array:
     """Add small components around ill-fitted rows, and around rows that lie closer than the model expects."""
     n_rows, n_features = points.shape
     size = min(max(2 * n_features + 4, n_rows // (50 * shares.shape[1])), n_rows // 2)
     n_new = int(np.clip(n_rows // (16 * size), 2, max(8, shares.shape[1] // 4)))
-    # Smaller ones than this would settle on the accidents within a clump.
-    clump_size = max(size, n_rows // (6 * shares.shape[1]))
     free, columns = np.ones(n_rows, bool), np.zeros((n_rows, n_new))
     squares = np.vecdot(points, points)
-    crowded = _by_crowding(draw(weights, 8 * n_new, rng), points, scores, clump_size // 2)
     for new in range(n_new):
-        if new % 2:
-            seed, n_near, share = crowded[free[crowded].argmax()], clump_size, 0.4
+        if new % 2 and new // 2 < len(clumps):
+            rows = clumps[new // 2].rows
+            centre, n_near, share = np.median(points[rows], axis=0), min(max(size, len(rows)), n_rows // 2), 0.5
         else:
-            seed, n_near, share = np.where(free, scores, np.inf).argmin(), size, 1
-        distances = np.where(free, squares - 2 * points @ points[seed], np.inf)
+            centre, n_near, share = points[np.where(free, scores, np.inf).argmin()], size, 1
+        distances = np.where(free, squares - 2 * points @ centre, np.inf)
         near = np.argpartition(distances, n_near)[:n_near]
         columns[near, new], free[near] = share, False
     return np.hstack([shares * np.maximum(1 - columns.sum(axis=1, keepdims=True), 1e-3), columns])
-
-
-def _by_crowding(rows: Array, points: Array, scores: Array, n_near: int) -> Array:
-    """The rows, first those whose neighbours are densest for the model's density there."""
-    distances = cdist(points[rows], points, "sqeuclidean")
-    distances.partition(n_near, axis=1)
-    log_volumes = points.shape[1] / 2 * np.log(distances[:, n_near] + 1e-300)
-    ordered: Array = rows[np.argsort(log_volumes + scores[rows], kind="stable")]
-    return ordered
 
 
 def _merged(

@@ -70,10 +70,10 @@ def partitions(
             deviations = np.maximum(deviations / max(deviations.max(), 1e-300), 0.2)
             space = space / deviations
             centres = k_means(space, weights, centres / deviations, 5).centres
-        yield _with_every_group(nearest_centre(space, centres), n_groups, rng)
+        yield with_every_group(nearest_centre(space, centres), n_groups, rng)
 
 
-def _with_every_group(labels: Array, n_groups: int, rng: np.random.Generator) -> Array:
+def with_every_group(labels: Array, n_groups: int, rng: np.random.Generator) -> Array:
     """A group without rows takes half of the largest."""
     for empty in np.flatnonzero(np.bincount(labels, minlength=n_groups) == 0):
         largest = np.flatnonzero(labels == np.bincount(labels).argmax())

@@ -153,6 +153,17 @@ class VariationalMixture(Mixture):
     def log_prior(self, params: Posterior) -> float:  # type: ignore[override]
         return -params.divergence
 
+    @property
+    def starts_are_judged_by_prior(self) -> bool:
+        """The usual prior is as wide as all the data, so the bound gains by merging clusters that are plainly apart."""
+        return False
+
     def optimism(self, params: MixtureParameters, statistics: MixtureStatistics) -> float:
-        """The bound already charges for every parameter."""
-        return 0.0
+        """What fitting gains over the truth: half a unit for each parameter of the components that are in use."""
+        size, counts = self.n_parameters(params) / len(statistics.counts), statistics.counts
+        return float(size * np.minimum(counts, 1).sum() / 2)
+
+    def _require_rows(self, values: Array) -> None:
+        """`n_components` is only an upper bound, so the rows need not differ."""
+        if len(values) < self.n_components:
+            raise ValueError(f"Found only {len(values)} sample(s) for n_components={self.n_components}. Use fewer.")

@@ -38,6 +38,7 @@ class Dataset:
         resources.enter_context(screen.naming_columns())
         self.reader = Reader(rows, resources)
         self.drawn: Sample | None = None
+        self.lists_codes = False
         self.seed = self.capacity = self._earlier_reads = 0
 
     @cached_property
@@ -82,7 +83,7 @@ class Dataset:
     def sample(self) -> Sample:
         """Drawn at the first call."""
         if self.drawn is None:
-            self.drawn = self.reads.run(sampling_of(self.reads, self.seed, self.capacity))
+            self.drawn = self.reads.run(sampling_of(self.reads, self.seed, self.capacity, self.lists_codes))
             if self.drawn.n_rows == 0:
                 raise ValueError(no_rows_message(self.drawn.n_masked))
         return self.drawn
@@ -133,10 +134,11 @@ class Dataset:
         return "".join(self.some_parts(tuple(sorted({0, n_parts // 2, n_parts - 1}))).run(Listing(_part_digest)))
 
 
-def sampling_of(passes: Passes, seed: int, capacity: int) -> Sampling:
+def sampling_of(passes: Passes, seed: int, capacity: int, lists_codes: bool = False) -> Sampling:
     # Parts hand in several times their share, so that the sample is the same unless they are very uneven.
     n_parts = passes.n_parts(Sampling.footprint)
-    footprint = Sampling.footprint._replace(n_sums=capacity * passes.n_features)  # so that few wait to be merged
+    n_sums = capacity * passes.n_features  # so that few wait to be merged
+    footprint = Sampling.footprint._replace(n_sums=n_sums, lists_codes=lists_codes)
     return Sampling(seed, capacity, capacity * min(8 / n_parts, 1.1) + 32, footprint=footprint)
 
 
@@ -144,7 +146,9 @@ def survey_of(sample: Sample, feature_names: tuple[str, ...] | None) -> Survey:
     if np.isnan(sample.low).any():
         columns = name_columns(np.flatnonzero(np.isnan(sample.low)), feature_names)
         raise ValueError(f"No row has a value in {columns}. Pick the other features with daskem.open(..., variables=).")
-    return Survey(sample.block(), sample.low, sample.high, sample.n_rows, feature_names)
+    return Survey(
+        sample.block(), sample.low, sample.high, sample.n_rows, feature_names, None, sample.n_holes, sample.codes
+    )
 
 
 def _length(block: Block, place: Place) -> int:

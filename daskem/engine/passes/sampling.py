@@ -10,7 +10,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from daskem.blocks import CONTINUES, RESUMES, Block
+from daskem.blocks import CONTINUES, MOST_CATEGORIES, RESUMES, Block
 from daskem.engine.passes.evidence import Evidence, amount, together
 from daskem.engine.passes.jobs import Job
 from daskem.engine.passes.screening import Place
@@ -59,6 +59,10 @@ class Sample(Record):
     n_masked: int
     weight: float
     evidence: Evidence | None = None
+    n_holes: Array | None = None
+    """In each column. None in the checkpoints of version 0.1.0."""
+    codes: tuple[Array, ...] | None = None
+    """The values that occur in each column, if they were asked for and all are codes."""
 
     @property
     def amount(self) -> float:
@@ -106,6 +110,8 @@ class Sample(Record):
             n_masked=sum(each.n_masked for each in samples),
             weight=sum(each.weight for each in samples),
             evidence=together(*((each.evidence, each.weight) for each in samples)),
+            n_holes=None if self.n_holes is None else sum(each.n_holes for each in samples),
+            codes=_united([each.codes for each in samples]),
         ).thinned(self.capacity)
 
     def block(self) -> Block:
@@ -141,7 +147,10 @@ class Sampling(Job[Sample]):
         numbers = place.row_numbers() + self.offset
         threshold: Tree = np.inf
         n_rows, weight = rows.n_observed, rows.total(rows.stored_weights)
-        low, high = _ranges(rows.without_gaps().stored)
+        values = rows.without_gaps().stored
+        low, high = _ranges(values)
+        n_holes = np.isnan(values).sum(axis=0) if rows.has_missing else np.zeros(rows.n_features, int)
+        codes = _codes_in(values, low, high) if self.footprint.lists_codes else None
         kept = np.arange(len(rows))  # a copy even then: the user may go on to change the array
         if len(rows) > self.rows_per_part:
             threshold = self.rows_per_part / (weight if rows.breaks is None else len(rows))
@@ -151,13 +160,44 @@ class Sampling(Job[Sample]):
         thresholds = np.broadcast_to(threshold, len(rows))[kept]
         rows, numbers, n_masked = rows[kept], numbers[kept], place.n_read - n_rows
         sample = Sample(
-            rows, numbers, thresholds, self.seed, self.capacity, low, high, n_rows, n_masked, weight, place.evidence
+            rows,
+            numbers,
+            thresholds,
+            self.seed,
+            self.capacity,
+            low,
+            high,
+            n_rows,
+            n_masked,
+            weight,
+            place.evidence,
+            n_holes,
+            codes,
         )
         return sample.thinned(self.capacity)
 
     @staticmethod
     def merge(earlier: Sample, later: Sample) -> Sample:
         return earlier.joined(later)
+
+
+def _codes_in(values: Array, low: Array, high: Array) -> tuple[Array, ...] | None:
+    if low.min(initial=0, where=low == low) < 0 or high.max(initial=0, where=high == high) > 2**53:
+        return None
+    found = []
+    for column, highest in zip(values.T, high, strict=True):
+        column = column[column == column] if values.dtype.kind == "f" else column
+        if not np.array_equal(whole := column.astype(np.int64), column):
+            return None
+        found.append(np.flatnonzero(np.bincount(whole)) if highest < len(whole) else np.unique(whole))
+    return tuple(found)
+
+
+def _united(codes: list[tuple[Array, ...] | None]) -> tuple[Array, ...] | None:
+    """One more than can be fitted is enough to refuse a column of ids."""
+    if None in codes:
+        return None
+    return tuple(np.unique(np.concatenate(each))[: MOST_CATEGORIES + 1] for each in zip(*codes, strict=True))
 
 
 def _ranges(values: Array) -> tuple[Array, Array]:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from daskem.blocks import Block
-from daskem.engine.loop import Rule, Run, Stopping, finish
+from daskem.engine.loop import Rule, Run, Scored, Stopping, finish
 from daskem.engine.passes.evaluation import Request, evaluate
 from daskem.engine.passes.jobs import BlockPasses
 from daskem.engine.rules.accelerated import Accelerated
@@ -49,7 +49,9 @@ class Search:
         self.model, self.sample, self.rng = model, sample, rng
         self.unseen = None if unseen is None else BlockPasses(unseen)
         self.in_order, self.without_gaps = BlockPasses(sample), BlockPasses(sample.without_gaps())
-        footprint = model.footprint(sample.n_features)
+        footprint, shares = model.footprint(sample.n_features), sample.weights / sample.weights.mean()
+        # However little a row weighs, it is one more row for a component to learn from.
+        self.as_rows = BlockPasses(sample.replace(stored_weights=np.maximum(shares, 1))) if shares.min() < 0.5 else None
         self.iteration_cost = _OVERHEAD + len(sample) * footprint.operations
         # Making a start or a move handles a (rows, components) array many times over.
         self.proposal_cost = 5 * self.iteration_cost + 1000.0 * len(sample) * footprint.n_components
@@ -82,14 +84,20 @@ class Search:
             best = self._run(rule(self.model, Stopping(tol, max_iter=max_iter)), params).accepted
         except InvalidParameters:
             return Trial(-math.inf, params)
-        evaluation = best.evaluation
-        n_rows, objective = evaluation.n_rows, best.objective
-        optimism = self.model.optimism(best.params, scale(evaluation.statistics, n_rows / evaluation.weight))
+        n_rows, judged = best.evaluation.n_rows, best.evaluation
+        optimism = self.model.optimism(best.params, self._in_rows(best))
         if self.unseen is not None:
             self.spent += 2 * self.iteration_cost
             (judged,) = evaluate(self.unseen, [Request(self.model, best.params)])
-            objective = (judged.log_likelihood + self.model.log_prior(best.params)) / judged.weight
-        return Trial(objective - optimism / n_rows if math.isfinite(objective) else -math.inf, best.params)
+        log_prior = self.model.log_prior(best.params) if self.model.starts_are_judged_by_prior else 0.0
+        merit = (judged.log_likelihood + log_prior) / judged.weight - optimism / n_rows
+        return Trial(merit if math.isfinite(merit) else -math.inf, best.params)
+
+    def _in_rows(self, scored: Scored) -> Tree:
+        """The statistics in units of the sample's rows."""
+        if self.as_rows is None:
+            return scale(scored.evaluation.statistics, scored.evaluation.n_rows / scored.evaluation.weight)
+        return evaluate(self.as_rows, [Request(self.model, scored.params)])[0].statistics
 
     def continued(self, trial: Trial, max_iter: int) -> Trial:
         """Unseen rows may show that further iterations only fitted the sample's accidents."""

@@ -1,5 +1,6 @@
 """From the sample to a start: a search on a small part of it, judged on another, and polished on all of it."""
 
+from collections.abc import Iterable
 from functools import cached_property, partial
 
 import numpy as np
@@ -16,6 +17,8 @@ from daskem.records import Tree
 
 _WORTHWHILE = 1e-4
 """The least gain a row for which the worst-fitted rows get a second search."""
+_FINE_ROWS = 2**17
+"""Among so many rows, a tight group of a thousandth stands out."""
 
 
 class Starter:
@@ -51,14 +54,25 @@ class Starter:
         rule = Accelerated(self.model, Stopping(self.footprint.n_sums / len(rows) / 10, max_iter=max_iter))
         return finish(rule, Run(params), partial(evaluate, BlockPasses(rows)))
 
-    def search(self, n_searches: int) -> Tree:
-        searches = (
-            Search(self.model, self.small, self.sample.n_rows, self._rng(n), self.unseen) for n in range(n_searches)
-        )
+    def search(self, turns: Iterable[int]) -> Tree:
+        searches = (Search(self.model, self.small, self.sample.n_rows, self._rng(n), self.unseen) for n in turns)
         params = max((search.find() for search in searches), key=lambda trial: trial.merit).params
-        if self.large is None or len(self.large) < 1.5 * len(self.small):
+        if self.large is None:
             return params
-        return self._polished(params, self.large).accepted.params
+        if len(self.large) >= 1.5 * len(self.small):
+            params = self._polished(params, self.large).accepted.params
+        return self._finely_moved(params)
+
+    def _finely_moved(self, params: Tree) -> Tree:
+        rows, rng = self.sample.thinned(_FINE_ROWS).block(), self._rng(0, 2)
+        search = Search(self.model, rows, self.sample.n_rows, rng)
+        chance = self.footprint.n_sums / self.footprint.n_components / len(rows)  # what any new component gains
+        while (moved := next(self.model.fine_moves(params, rows, rng), None)) is not None:
+            before, after = (search.attempt(each, 20, chance) for each in (params, moved))
+            if not after.merit > before.merit + 3 * chance:
+                break
+            params = after.params
+        return params
 
     def reconsider(self, params: Tree, worst: WorstRows) -> Tree | None:
         """Better parameters, if the worst-fitted rows hold a group that was too rare for the sample."""

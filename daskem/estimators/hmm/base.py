@@ -17,7 +17,7 @@ from daskem.engine.fitting import Fit, Problem
 from daskem.engine.loop import no_rows_message
 from daskem.engine.passes.dataset import Dataset
 from daskem.engine.passes.screening import Screen
-from daskem.estimators.base import Estimator, given_start, information
+from daskem.estimators.base import Estimator, given_start, information, warn
 from daskem.estimators.drawing import draw_rows
 from daskem.estimators.hmm import decoding
 from daskem.estimators.hmm.sequences import open_sequences, sequence_dataset
@@ -25,6 +25,8 @@ from daskem.estimators.row_results import Classifier, outputs_for
 from daskem.estimators.settings import NONE, Allowed, check_settings, checked_probabilities, integer, one_of, setting
 from daskem.families.discrete import floor_for
 from daskem.families.family import Family
+from daskem.families.gaussian import Gaussian
+from daskem.families.staircase import stepped
 from daskem.kernels.draws import running_shares, walk
 from daskem.models.hmm import HMM, HMMParameters
 from daskem.protocols import Missing
@@ -162,17 +164,34 @@ class HMMEstimator(Estimator[HMM], Classifier):
         problem = self._posed(
             n_features, partial(given_start, self._parameters()) if is_complete else None, self.n_iter
         )
-        model = replace(self._model(n_features), given=given)
+        model = replace(self._model(n_features), given=given, keeps_numbers=bool(kept - {"s", "t"}))
+        if self.algorithm != "em" and isinstance(model.family, Gaussian):
+            model = replace(model, family=stepped(model.family))
         return replace(problem, model=model, algorithm="em" if self.algorithm == "em" else "auto")
 
-    def _adopt(self, fit: Fit, rows: Rows, quietly: bool = False) -> None:
-        super()._adopt(replace(fit, model=replace(fit.model, given={})), rows, quietly)  # that was for the starts
+    def _values(self) -> dict[str, Array]:
+        return {name: np.array(getattr(self, name)) for name in self._parameter_names() if hasattr(self, name)}
+
+    def _warn_of_discarded(self) -> None:
+        fitted, names = getattr(self, "_fitted_values", {}), _CHAIN_ATTRIBUTES | self._emission_attributes
+        by_hand = [name for name, value in self._values().items() if not np.array_equal(value, fitted.get(name))]  # type: ignore[arg-type]
+        for letter in (letter for letter in names if names[letter] in by_hand and letter not in self._kept()):
+            name = names[letter].replace("covariances_", "covars_")
+            warn(
+                f"The fit discards the {name} that was set. To start from it, give init_params without {letter!r}.",
+                UserWarning,
+            )
+
+    def _restore(self, state: dict[str, Tree]) -> Self:
+        self._fitted_values = super()._restore(state)._values()
+        return self
 
     def _publish(self, fit: Fit) -> None:
         self.startprob_, self.transmat_ = fit.params.startprob, fit.params.transmat
         self.collapsed_ = np.array(fit.model.collapsed(fit.params))
         self.total_weight_ = fit.total_weight
         self._publish_emissions(fit.params.emissions, fit.model.family)
+        self._fitted_values = self._values()
 
     def _degeneracies(self, fit: Fit) -> Iterator[str]:
         if self.collapsed_.any():
@@ -200,6 +219,7 @@ class HMMEstimator(Estimator[HMM], Classifier):
     def fit(self, X: Data, lengths: ArrayLike | None = None, sample_weight: Data = None) -> Self:
         """Fit the model by Baum-Welch. `sample_weight` has one weight for each sequence."""
         with self._training_data(X, sample_weight, lengths) as dataset:
+            self._warn_of_discarded()
             self._fit_on(dataset)
         return self
 

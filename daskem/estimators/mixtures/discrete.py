@@ -5,13 +5,14 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import ArrayLike
 
+from daskem.blocks import MOST_CATEGORIES
 from daskem.engine.fitting import Problem
 from daskem.engine.passes.dataset import Dataset
 from daskem.estimators import display
 from daskem.estimators.mixtures.base import MixtureEstimator
 from daskem.estimators.settings import checked_array, checked_probabilities
 from daskem.families.bernoulli import Bernoulli
-from daskem.families.categorical import MAX_CATEGORIES, Categorical
+from daskem.families.categorical import Categorical
 from daskem.families.discrete import floor_for
 from daskem.families.family import Family
 from daskem.families.poisson import Poisson
@@ -66,25 +67,28 @@ def checked_categories(value: object, name: str, n_features: int) -> tuple[int, 
     if (
         sizes.dtype.kind not in "iu"
         or sizes.shape not in ((), (n_features,))
-        or not 1 <= sizes.min() <= sizes.max() <= MAX_CATEGORIES
+        or not 1 <= sizes.min() <= sizes.max() <= MOST_CATEGORIES
     ):
         raise ValueError(
-            f"{name} must be an integer from 1 to {MAX_CATEGORIES:,}, or one for each feature, not {value!r}."
+            f"{name} must be an integer from 1 to {MOST_CATEGORIES:,}, or one for each feature, not {value!r}."
         )
     return tuple(np.broadcast_to(sizes, n_features).tolist())
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class CategoricalMixture(MixtureEstimator):
-    """Latent classes: a mixture of independent categorical features, each coded 0, 1, 2 and so on.
+    """Latent classes: a mixture of independent categorical features, coded by whole numbers.
 
     Parameters
     ----------
     n_categories : int or sequence of int, optional
-        Of each feature. By default one more than its largest code; a stream must say.
+        Of each feature, whose codes are then 0, 1, 2 and so on. By default the categories are those that occur, and
+        for a stream those up to the first batch's largest code.
 
     Attributes
     ----------
+    categories_ : list of ndarray
+        The codes of each feature, in the order of `probabilities_`.
     probabilities_ : list of ndarray
         For each feature, an array of shape (n_components, n_categories).
     """
@@ -93,7 +97,7 @@ class CategoricalMixture(MixtureEstimator):
 
     def _family(self, n_features: int) -> Categorical:
         sizes = checked_categories(self.n_categories, "n_categories", n_features)
-        return Categorical(self.missing, sizes, floor=floor_for(self.algorithm))
+        return Categorical(self.missing, sizes, lists_codes=True, floor=floor_for(self.algorithm))
 
     def _problem(self, dataset: Dataset) -> Problem:
         problem = super()._problem(dataset)
@@ -101,6 +105,7 @@ class CategoricalMixture(MixtureEstimator):
 
     def _publish_components(self, components: Array, family: Categorical) -> None:
         self.probabilities_ = family.by_feature(components)
+        self.categories_ = list(family.categories or map(np.arange, family.n_categories or ()))
 
     def _components(self) -> Array:
         return np.hstack(self.probabilities_, dtype=float)
@@ -111,5 +116,7 @@ class CategoricalMixture(MixtureEstimator):
             checked_probabilities(table, "probabilities_", (self.n_components, table.shape[-1]))
 
     def _table(self) -> dict[str, Array]:
-        modes = np.column_stack([table.argmax(axis=1) for table in self.probabilities_])
+        modes = np.column_stack(
+            [codes[table.argmax(axis=1)] for codes, table in zip(self.categories_, self.probabilities_, strict=True)]
+        )
         return super()._table() | display.by_feature("mode", modes, self._names)

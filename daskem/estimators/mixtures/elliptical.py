@@ -17,6 +17,7 @@ from daskem.families.covariance import STRUCTURES, Structure
 from daskem.families.floors import Floors
 from daskem.families.gaussian import Gaussian
 from daskem.families.moments import Gaussians
+from daskem.models.conditioning import unobserved
 from daskem.records import Array
 
 REG_COVAR = number(0, 1e300) | one_of("auto")
@@ -65,6 +66,8 @@ class EllipticalMixture(MixtureEstimator):
         In scikit-learn's shapes: (K, D, D) if full, (D, D) if tied, (K, D) if diag and (K,) if spherical.
     floors_ : Floors or None
         What `reg_covar="auto"` came to, with the columns that are constant or follow from others.
+    unobserved_ : ndarray of shape (n_components, n_features)
+        True where a component has next to no observations of a feature, so that its mean there says nothing.
     """
 
     covariance_type: str = setting("full", one_of(*STRUCTURES))
@@ -76,6 +79,12 @@ class EllipticalMixture(MixtureEstimator):
 
     def _gaussian(self) -> Gaussian:
         return Gaussian(self.covariance_type, self.reg_covar, self.missing)
+
+    def _publish(self, fit: Fit) -> None:
+        super()._publish(fit)
+        self.unobserved_ = np.zeros(self.means_.shape, bool)
+        if fit.sample is not None and fit.sample.rows.has_missing:
+            self.unobserved_ = unobserved(fit.model, fit.params, fit.sample.block())
 
     def _publish_gaussians(self, gaussians: Gaussians, floors: Floors | None) -> None:
         shape = self._structure.public_shape(*gaussians.means.shape)
@@ -114,6 +123,12 @@ class EllipticalMixture(MixtureEstimator):
     def _degeneracies(self, fit: Fit) -> Iterator[str]:
         yield from super()._degeneracies(fit)
         yield from describe_floors(self.floors_, self._names)
+        if (blind := self.unobserved_ & (self.weights_[:, None] * fit.n_samples >= 1)).any():
+            yield (
+                f"Components {np.flatnonzero(blind.any(axis=1)).tolist()} have next to no observations of "
+                f"{name_columns(np.flatnonzero(blind.any(axis=0)), self._names)}. Their means there say nothing, "
+                "and nothing is imputed from them. See `unobserved_`."
+            )
 
     def covariance_matrices(self) -> Array:
         """The covariances as an array of shape (n_components, n_features, n_features), whatever their type."""

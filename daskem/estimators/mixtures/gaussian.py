@@ -12,7 +12,8 @@ from sklearn.base import clone
 from daskem.blocks import Block
 from daskem.data.labels import in_feature_order
 from daskem.data.rows import Data, RowResult
-from daskem.engine.fitting import Start
+from daskem.engine.fitting import Problem, Start
+from daskem.engine.passes.dataset import Dataset
 from daskem.estimators.mixtures.elliptical import EllipticalMixture, checked_covariances
 from daskem.estimators.row_results import map_to_values
 from daskem.estimators.settings import (
@@ -28,6 +29,7 @@ from daskem.estimators.settings import (
 from daskem.families.gaussian import Gaussian
 from daskem.families.moments import Gaussians
 from daskem.families.priors import Prior
+from daskem.families.staircase import Staircase, stepped
 from daskem.models.conditioning import conditioned, imputed
 from daskem.models.kmeans import nearest_centre
 from daskem.models.mixture import Mixture
@@ -96,6 +98,11 @@ class GaussianMixture(EllipticalMixture):
         prior_counts = family.prior.weight_concentration - 1 if family.prior else 0.0
         return Mixture(family, self.n_components, self.init_params, prior_counts, "weights" in family.frozen)
 
+    def _problem(self, dataset: Dataset) -> Problem:
+        problem, family = super()._problem(dataset), self._family(dataset.rows.n_features)
+        model = replace(self._model(dataset.rows.n_features), family=stepped(family))
+        return replace(problem, model=model) if self.algorithm == "auto" else problem
+
     def _publish_components(self, components: Gaussians, family: Gaussian) -> None:
         self._publish_gaussians(components, family.floors)
         self.prior_ = family.prior
@@ -152,9 +159,13 @@ class GaussianMixture(EllipticalMixture):
         return adapted
 
     def impute(self, X: Data) -> RowResult:
-        """The data with each missing cell replaced by its expected value. Masked rows stay NaN."""
+        """The data with each missing cell replaced by its expected value.
+
+        Masked rows stay NaN, and so do cells whose likely components never observed the feature.
+        """
         rows = self._open(X)
-        return map_to_values(rows, partial(imputed, self._family(rows.n_features), self._parameters()))
+        known = ~getattr(self, "unobserved_", np.zeros(np.shape(self.means_), bool))
+        return map_to_values(rows, partial(imputed, self._family(rows.n_features), self._parameters(), known))
 
     def condition(self, given: Mapping[str | int, float]) -> "GaussianMixture":
         """The mixture of the other features, given the values of some, by name or by position."""
@@ -186,7 +197,8 @@ def complete_start(
     rng: np.random.Generator,
 ) -> MixtureParameters:
     """What the user gave, and the rest from a sample."""
-    assert isinstance(model.family, Gaussian)
+    family = model.family.gaussian if isinstance(model.family, Staircase) else model.family
+    assert isinstance(family, Gaussian)
     if weights is None or means is None or covariances is None:
         rows = sample()
         if means is None:
@@ -199,4 +211,4 @@ def complete_start(
         weights = guess.weights if weights is None else weights
         means = guess.components.means if means is None else means
         covariances = guess.components.covariances if covariances is None else covariances
-    return MixtureParameters.of(weights, Gaussians.of(means, covariances, model.family.structure))
+    return MixtureParameters.of(weights, Gaussians.of(means, covariances, family.structure))

@@ -1,0 +1,102 @@
+"""The judge of the default fit: its shortfall from the best known sound fit, its held-out likelihood, and its time.
+
+`python -m benchmarks.search` switches off each heuristic in turn, on the problems that are not kept aside.
+"""
+
+import json
+import warnings
+from contextlib import ExitStack
+from pathlib import Path
+from typing import NamedTuple
+from unittest.mock import patch
+
+import numpy as np
+from sklearn import mixture
+
+import daskem
+from benchmarks.harness import print_table, timed
+from benchmarks.problems import KEPT_ASIDE, PROBLEMS
+
+BEST_KNOWN = json.loads(Path(__file__).with_name("best_known.json").read_text())
+"""The highest mean log-likelihood of any fit that was sound."""
+CLOSE = 0.01
+HEURISTICS = {}
+
+
+class Outcome(NamedTuple):
+    fitted: float
+    held_out: float
+    seconds: float
+    is_sound: bool
+
+
+def outcomes(problem, seeds, kind=None, **settings):
+    rows, unseen = problem.split()
+    for seed in seeds:
+        model = (kind or daskem.ESTIMATORS[problem.model])(random_state=seed, **problem.settings, **settings)
+        seconds, _ = timed(lambda model=model: model.fit(rows))
+        scores = [model.score(X) / (len(X) if problem.model.endswith("hmm") else 1) for X in (rows, unseen)]
+        # A covariance matrix of hardly more rows than features describes their accidents.
+        has_matrices = getattr(model, "covariance_type", None) == "full" and problem.model != "bayesian-gaussian"
+        least = np.min(getattr(model, "weights_", 1)) * len(rows) / (rows.shape[1] + 2 if has_matrices else 3)
+        is_sound = not np.any(getattr(model, "collapsed_", False)) and (
+            least > 2 or not hasattr(model, "reg_covar") or not has_matrices
+        )
+        yield Outcome(*scores, seconds, bool(is_sound))
+
+
+def _shortfalls(problem, found):
+    return np.maximum(BEST_KNOWN[problem.name] - np.array([each.fitted for each in found]), 0)
+
+
+def _peer(problem):
+    kinds = {"gaussian": mixture.GaussianMixture, "bayesian-gaussian": mixture.BayesianGaussianMixture}
+    if problem.model in kinds and "holes" not in problem.name:
+        return float(np.mean([each.held_out for each in outcomes(problem, range(10), kinds[problem.model])]))
+    return None
+
+
+def main():
+    warnings.simplefilter("ignore")
+    summary = {False: [], True: []}
+
+    def row(problem):
+        found = list(outcomes(problem, [0, *range(10)]))[1:]  # the first may compile
+        shortfalls, (_, held_out, seconds, _), theirs = (
+            _shortfalls(problem, found),
+            np.mean(found, axis=0),
+            _peer(problem),
+        )
+        lead, n_close = None if theirs is None else held_out - theirs, int((shortfalls < CLOSE).sum())
+        summary[problem.name in KEPT_ASIDE].append(
+            (n_close / 10, shortfalls.mean(), np.nan if lead is None else lead, seconds)
+        )
+        return problem.name, n_close, shortfalls.max(), f"{held_out:.4f}", lead, seconds
+
+    header = ["problem", "seeds within 0.01", "worst shortfall", "held out", "above scikit-learn", "seconds"]
+    print_table("Default fits over 10 seeds, in nats a row", header, map(row, PROBLEMS))
+    rows = [
+        ("kept aside" if aside else "tuned on", len(each), *np.nanmean(each, axis=0)) for aside, each in summary.items()
+    ]
+    print_table(
+        "Means", ["problems", "number", "within 0.01", "shortfall", "held out, above scikit-learn", "seconds"], rows
+    )
+
+
+def _without(name, replacements):
+    problems = [problem for problem in PROBLEMS if problem.name not in KEPT_ASIDE]
+    with ExitStack() as stack:
+        for target, replacement in replacements.items():
+            stack.enter_context(patch(f"daskem.{target}", replacement))
+        found = [list(outcomes(problem, range(3))) for problem in problems]
+    shortfalls = np.array([_shortfalls(*pair) for pair in zip(problems, found, strict=True)])
+    _, held_out, seconds, _ = np.mean(found, axis=(0, 1))
+    return name, float((shortfalls < CLOSE).mean()), float(shortfalls.mean()), f"{held_out:.4f}", seconds
+
+
+if __name__ == "__main__":
+    warnings.simplefilter("ignore")
+    rows = (_without(name, replacements) for name, replacements in {"nothing": {}, **HEURISTICS}.items())
+    print_table(
+        "Without each heuristic, over 3 seeds", ["without", "within 0.01", "shortfall", "held out", "seconds"], rows
+    )
