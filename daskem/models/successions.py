@@ -3,6 +3,7 @@
 import itertools
 
 import numpy as np
+from scipy.linalg import eig
 
 from daskem.models.kmeans import k_means, nearest_centre, spread_centres
 from daskem.models.seeding import standardised, with_every_group
@@ -21,18 +22,17 @@ def count_pairs(labels: Array, n_labels: int) -> Array:
 def by_neighbours(points: Array, n_states: int, rng: np.random.Generator) -> Array:
     """Cut the rows into small cells, and group the cells that have alike ones before and after them.
 
-    The table of pairs of cells has the rank of the chain, so its leading singular vectors place the cells.
+    The table of pairs of cells has the chain's eigenvalues, negative ones too, and their vectors place the cells.
     """
     points, ones = standardised(points), np.ones(len(points))
     n_cells = max(min(max(_LEAST_CELLS, 4 * n_states), len(points) // _ROWS_A_CELL), n_states)
     cells = nearest_centre(points, spread_centres(points, ones, n_cells, rng))
     roots = np.sqrt(np.maximum(sizes := np.bincount(cells, minlength=n_cells), 1))
-    before, strengths, after = np.linalg.svd(
-        count_pairs(cells, n_cells) / np.outer(roots, roots) - np.outer(roots, roots) / len(cells)
-    )
-    places = (
-        np.hstack([each[:, : n_states - 1] * strengths[: n_states - 1] for each in (before, after.T)]) / roots[:, None]
-    )
+    table = count_pairs(cells, n_cells) / np.outer(roots, roots) - np.outer(roots, roots) / len(cells)
+    values, *sides = eig(table, left=True)
+    leading = np.argsort(-abs(values))[: n_states - 1]
+    vectors = np.hstack([side[:, leading] * abs(values[leading]) for side in sides]) / roots[:, None]
+    places = np.hstack([vectors.real, vectors.imag])
     tries = (k_means(places, sizes + 1e-9, spread_centres(places, sizes + 1e-9, n_states, rng), 25) for _ in range(3))
     states = nearest_centre(places, max(tries, key=lambda each: each.closeness).centres)
     return with_every_group(states[cells], n_states, rng)

@@ -21,9 +21,19 @@ from daskem.statistics import scale
 
 _OVERHEAD = 2e6
 """The Python in an iteration, as operations."""
-_MAX_STARTS = 12
+_MOST_STARTS, _AGREEING_STARTS = 12, 3
+_SHORT_RUN, _LONG_RUN = 8, 40
+"""Iterations that show whether a trial is hopeless, and that take it near its maximum."""
 _SAME = 1e-3
 """Merits a row that differ by less belong to one maximum."""
+_WORTH_LUCK = 0.005
+"""Where rival maxima differ by this much, the outcome depends on luck, and the search goes on for longer."""
+_RUGGED_EFFORT = 5
+_LEAST_PATIENCE, _MOST_PATIENCE, _RUGGED_PATIENCE = 4, 24, 12
+"""Moves in a row that may fail. It takes four to try every kind."""
+_HOPELESS = 0.1
+"""A maximum that trails by more is no rival."""
+_MOST_CHANCE = 0.02
 
 
 class Trial(NamedTuple):
@@ -32,6 +42,8 @@ class Trial(NamedTuple):
     params: Tree
     handicap: float = 0.0
     """The lead that a rival needs to replace it."""
+    pace: float = 0.0
+    """What its last iteration gained."""
 
 
 def _winner(holder: Trial, challenger: Trial) -> Trial:
@@ -60,13 +72,13 @@ class Search:
         self.patience = int(
             np.clip(
                 affordable / (30 * self.iteration_cost + 2 * self.proposal_cost) / 4,
-                min(footprint.n_components + 1, 4),
-                24,
+                min(footprint.n_components + 1, _LEAST_PATIENCE),
+                _MOST_PATIENCE,
             )
         )
-        self.spent = 0.0
+        self.spent, self.is_rugged = 0.0, False
         # What fitting a sample's accidents can gain, where no unseen rows would show it.
-        self.chance = min(footprint.n_sums / len(sample), 0.02) if unseen is None else 0.0
+        self.chance = min(footprint.n_sums / len(sample), _MOST_CHANCE) if unseen is None else 0.0
 
     def _run(self, rule: Rule, params: Tree) -> Run:
         passes = self.in_order if isinstance(rule.model, SequenceModel) else self.without_gaps
@@ -79,9 +91,9 @@ class Search:
         return run.candidate if run.stop_reason in ("tol", "max_iter") else run.accepted.params
 
     def attempt(self, params: Tree, max_iter: int, tol: float = _SAME) -> Trial:
-        rule = PlainEM if max_iter <= 8 else Accelerated
+        rule = PlainEM if max_iter <= _SHORT_RUN else Accelerated
         try:
-            best = self._run(rule(self.model, Stopping(tol, max_iter=max_iter)), params).accepted
+            best = (run := self._run(rule(self.model, Stopping(tol, max_iter=max_iter)), params)).accepted
         except InvalidParameters:
             return Trial(-math.inf, params)
         n_rows, judged = best.evaluation.n_rows, best.evaluation
@@ -91,7 +103,9 @@ class Search:
             (judged,) = evaluate(self.unseen, [Request(self.model, best.params)])
         log_prior = self.model.log_prior(best.params) if self.model.starts_are_judged_by_prior else 0.0
         merit = (judged.log_likelihood + log_prior) / judged.weight - optimism / n_rows
-        return Trial(merit if math.isfinite(merit) else -math.inf, best.params)
+        return Trial(
+            merit if math.isfinite(merit) else -math.inf, best.params, pace=run.history[-1] - run.history[-2:][0]
+        )
 
     def _in_rows(self, scored: Scored) -> Tree:
         """The statistics in units of the sample's rows."""
@@ -106,14 +120,16 @@ class Search:
 
     def best_start(self) -> Trial:
         starts, trials, failure = self.model.starts(self.sample, self.rng, self.refine), list[Trial](), None
-        for _ in range(_MAX_STARTS):
+        for _ in range(_MOST_STARTS):
             self.spent += self.proposal_cost
             try:
-                trials.append(self.attempt(next(starts), 6))
+                trials.append(self.attempt(next(starts), _SHORT_RUN))
             except InvalidParameters as error:
                 failure = error
             trials.sort(key=lambda trial: -trial.merit)
-            agreed = len(trials) >= 3 and trials[0].merit - trials[2].merit < 3 * _SAME
+            agreed = (
+                len(trials) >= _AGREEING_STARTS and trials[0].merit - trials[_AGREEING_STARTS - 1].merit < 3 * _SAME
+            )
             if trials and (agreed or self.spent > 0.25 * self.budget):
                 break
         if not trials:
@@ -121,24 +137,33 @@ class Search:
             raise failure
         distinct = [b for a, b in zip([None, *trials], trials, strict=False) if a is None or a.merit - b.merit > _SAME]
         finalists = distinct[: 1 + len(trials) // 4]
-        first, *others = (self.continued(trial, 40) for trial in finalists)
+        first, *others = (self.continued(trial, _LONG_RUN) for trial in finalists)
+        if any(abs(first.merit - other.merit) > _WORTH_LUCK for other in others):
+            self.is_rugged = True
         # Clusters that three starts find are not given up for a contrived fit whose lead is within chance.
         return reduce(_winner, others, first._replace(handicap=self.chance * agreed))
 
     def improved(self, best: Trial, patience: int) -> Trial:
         """Make moves until so many in a row have failed."""
         moves, n_failed = self.model.moves(best.params, self.sample, self.rng, self.refine), 0
-        while n_failed < patience and self.spent < self.budget and (moved := next(moves, None)) is not None:
-            self.spent += 2 * self.proposal_cost + 8 * self.iteration_cost
-            trial = self.attempt(moved, 8)
+        while self._goes_on(n_failed, patience) and (moved := next(moves, None)) is not None:
+            self.spent += 2 * self.proposal_cost + _SHORT_RUN * self.iteration_cost
+            trial = self.attempt(moved, _SHORT_RUN)
             # Most moves are either hopeless or lead straight back, which shows as the very same merit.
-            if trial.merit > best.merit - 0.1 and abs(trial.merit - best.merit) > _SAME / 10:
-                trial = self.continued(trial, 30)
+            may_catch_up = trial.merit + _LONG_RUN * trial.pace > best.merit - _HOPELESS / 5
+            if may_catch_up and abs(trial.merit - best.merit) > _SAME / 10:
+                trial = self.continued(trial, _LONG_RUN)
+            self.is_rugged |= abs(trial.merit - best.merit) > _WORTH_LUCK and trial.merit > best.merit - _HOPELESS
             before, best = best, _winner(best, trial)
             n_failed = 0 if best.merit > before.merit + _SAME else n_failed + 1
             if n_failed == 0:
                 moves = self.model.moves(best.params, self.sample, self.rng, self.refine)
         return best
+
+    def _goes_on(self, n_failed: int, patience: int) -> bool:
+        if self.is_rugged:
+            return n_failed < max(patience, _RUGGED_PATIENCE) and self.spent < _RUGGED_EFFORT * self.budget
+        return n_failed < patience and self.spent < self.budget
 
     def find(self) -> Trial:
         return self.improved(self.best_start(), self.patience)
