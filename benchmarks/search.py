@@ -20,7 +20,24 @@ from benchmarks.problems import KEPT_ASIDE, PROBLEMS
 BEST_KNOWN = json.loads(Path(__file__).with_name("best_known.json").read_text())
 """The highest mean log-likelihood of any fit that was sound."""
 CLOSE = 0.01
-HEURISTICS = {}
+HEURISTICS = {
+    "moves": {"engine.starts.search.Search.improved": lambda self, best, patience: best},
+    "further starts": {"engine.starts.search._MOST_STARTS": 1},
+    "fresh rounds": {"engine.starts.search._FRESH_ROUNDS": 0},
+    "more effort where rugged": {"engine.starts.search._WORTH_LUCK": np.inf},
+    "the handicap for agreeing starts": {"engine.starts.search._MOST_CHANCE": 0},
+    "judging on unseen rows": {"engine.starts.starting.Starter.unseen": None},
+    "optimism": {"models.mixture.Mixture.optimism": lambda *_: 0},
+    "moves for clumps": {"engine.starts.starting.Starter._finely_moved": lambda self, params: params},
+    "moves by neighbourhoods": {"models.moves._KINDS": ("halves", "cores", "halves")},
+    "moves by cores": {"models.moves._KINDS": ("halves", "neighbourhoods", "halves")},
+    "moves by halves": {"models.moves._KINDS": ("neighbourhoods", "cores")},
+    "relocating k-means' centres": {"models.seeding.relocated": lambda points, weights, best, rng: best},
+    "whitened starts": {"models.seeding._whitened": lambda points: points},
+    "starts by neighbours": {"models.hmm._WINDOWS": (1, 9, 1, 3, 1, 33)},
+    "starts by running means": {"models.hmm._WINDOWS": (1, 0)},
+    "stickiness": {"models.hmm._STICKINESS": 0},
+}
 
 
 class Outcome(NamedTuple):

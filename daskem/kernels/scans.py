@@ -54,7 +54,7 @@ def recode(values: Array, categories: Array, firsts: Array, out: Array) -> int:
                 low, high = (middle + 1, high) if categories[middle] < value else (low, middle)
             if categories[low] == value:
                 out[t, j] = low - firsts[j]
-            elif value < 0 or value % 1 > 0:
+            elif value < 0 or value % 1 > 0 or value > 2.0**53:
                 out[t, j] = value
             else:
                 out[t, j], unseen = np.nan, j if value == value else unseen

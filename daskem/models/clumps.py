@@ -18,8 +18,8 @@ _SMALLEST_CELL = 32
 
 class Clump(NamedTuple):
     rows: Array
-    surprise: float
-    """The excess of rows over draws, in standard deviations."""
+    is_beyond_chance: bool
+    """Whether its excess of rows over draws is above the largest that so many cells would show anyway."""
 
 
 def find_clumps(
@@ -44,6 +44,6 @@ def find_clumps(
     clumps: list[Clump] = []
     while len(clumps) < count and surprises[best := surprises.argmax()] > 0:
         cell = order[starts[best] : ends[best]]
-        clumps.append(Clump(cell[cell < len(sample)], surprises[best]))
+        clumps.append(Clump(cell[cell < len(sample)], surprises[best] > math.sqrt(2 * math.log(len(surprises)))))
         surprises[(starts < ends[best]) & (ends > starts[best])] = 0
     return points[: len(sample)], clumps

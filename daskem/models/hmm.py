@@ -148,7 +148,8 @@ class HMM(SequenceModel[HMMParameters, HMMStatistics]):
     def _start(self, mixture: MixtureParameters, labels: Array, sample: Block, stickiness: float) -> HMMParameters:
         """Transitions follow the labels. Wrong labels hide how long states last, which `stickiness` makes up for."""
         n, pairs = self.n_states, count_pairs(labels, self.n_states) + 1 / self.n_states
-        if self.given.keys() & {"startprob", "transmat"} and not self.keeps_numbers:
+        runs_one_way = "transmat" in self.given and not np.tril(self.given["transmat"], -1).any()
+        if self.given.keys() & {"startprob", "transmat"} and not (self.keeps_numbers or runs_one_way):
             starting = np.equal(sample.breaks, STARTS)[slice(None) if sample.observed is None else sample.observed]
             firsts = np.bincount(labels[starting], minlength=n)
             order = np.argsort(best_numbers(pairs, firsts, self.given.get("startprob"), self.given.get("transmat")))

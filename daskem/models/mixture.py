@@ -113,14 +113,15 @@ class Mixture(Model[MixtureParameters, MixtureStatistics]):
     def moves(
         self, params: MixtureParameters, sample: Block, rng: np.random.Generator, refine: Refine
     ) -> Iterator[MixtureParameters]:
-        if self.n_components == 1 or len(sample) < 4 * self.n_components:
-            return iter(())
-        return rearrangements(self, params, sample, rng, refine)
+        return rearrangements(self, params, sample, rng, refine) if self._has_room_to_move(sample) else iter(())
+
+    def _has_room_to_move(self, sample: Block) -> bool:
+        return self.n_components > 1 and len(sample) >= 4 * self.n_components
 
     def fine_moves(
         self, params: MixtureParameters, sample: Block, rng: np.random.Generator
     ) -> Iterator[MixtureParameters]:
-        return for_clumps(self, params, sample, rng) if self.n_components > 1 else iter(())
+        return for_clumps(self, params, sample, rng) if self._has_room_to_move(sample) else iter(())
 
     def concluded(self, params: MixtureParameters, statistics: MixtureStatistics) -> tuple[Self, MixtureStatistics]:
         family, components = self.family.concluded(params.components, statistics.components)

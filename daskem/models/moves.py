@@ -20,10 +20,8 @@ from daskem.models.seeding import standardised
 from daskem.protocols import InvalidParameters, Refine
 from daskem.records import Array
 
-_KINDS = "halves", "neighbourhoods", "halves", "cores"
-_SURPRISING = 5.5
-"""Standard deviations, which none of a large sample's cells reaches by chance."""
-_OTHER_ROWS = 4096
+_KINDS = "halves", "neighbourhoods", "cores", "halves"
+_OTHER_ROWS = 16384
 """So many stand for the rows far from a clump, while the clump's component settles."""
 
 
@@ -72,7 +70,9 @@ def for_clumps(
     """Moves that give a clump a component, and that gain on the rows around it together with a few of the others."""
     points, clumps = find_clumps(model.family, params, sample, 2, rng)
     n_components = len(params.weights)
-    for clump in (each for each in clumps if each.surprise > _SURPRISING and len(each.rows) < len(sample) / 64):
+    # Few rows cannot prove a clump by their count, but trying one costs little there.
+    likely = clumps[:1] if len(sample) < _OTHER_ROWS else [each for each in clumps if each.is_beyond_chance]
+    for clump in (each for each in likely if 0 < len(each.rows) < len(sample) / 16):
         near = np.argsort(((points - np.median(points[clump.rows], axis=0)) ** 2).sum(axis=1))
         near, others = np.split(near, [8 * len(clump.rows)])
         chosen = rng.choice(others, min(len(others), max(_OTHER_ROWS, 32 * n_components)), replace=False)
@@ -80,7 +80,8 @@ def for_clumps(
         factors = np.repeat([1, len(others) / len(chosen)], [len(near), len(chosen)])
         rows = rows.replace(stored_weights=rows.weights * factors)
         shares = model.family.score(params.components, params.log_weights, rows, ["probabilities"])["probabilities"]
-        new = 0.5 * (np.arange(len(rows)) < len(clump.rows))[:, None]
+        # The cell may be only the clump's densest spot, and EM narrows a component more readily than it widens one.
+        new = 0.5 * (np.arange(len(rows)) < 4 * len(clump.rows))[:, None]
         with suppress(InvalidParameters):
             larger = model.from_responsibilities(rows, np.hstack([shares * (1 - new), new]))
             moved, _ = _merged(model, _settled(model, larger, rows), rows, n_components, None)

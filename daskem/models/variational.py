@@ -4,21 +4,22 @@ Its E-step is a plain mixture's, with expected logs in place of the log-weights.
 evidence lower bound: the E-step's log-normaliser, less the posterior's divergence from the prior.
 """
 
+import itertools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
 from scipy.special import betaln, digamma, gammaln
 
-from daskem.blocks import Survey
+from daskem.blocks import Block, Survey
 from daskem.families.gaussian import Gaussian
 from daskem.families.moments import Gaussians, Moments
 from daskem.kernels.full import LOG_TWO_PI
 from daskem.models.mixture import Mixture
 from daskem.models.parameters import MixtureParameters, MixtureStatistics
-from daskem.protocols import InvalidParameters
+from daskem.protocols import InvalidParameters, Refine
 from daskem.records import Array, Record
 from daskem.statistics import add, flatten
 
@@ -162,6 +163,15 @@ class VariationalMixture(Mixture):
         """What fitting gains over the truth: half a unit for each parameter of the components that are in use."""
         size, counts = self.n_parameters(params) / len(statistics.counts), statistics.counts
         return float(size * np.minimum(counts, 1).sum() / 2)
+
+    def starts(self, sample: Block, rng: np.random.Generator, refine: Refine) -> Iterator[MixtureParameters]:
+        """Every other one first settles by maximum likelihood, before the wide prior can blur it."""
+        plain = Mixture(self.family, self.n_components)
+
+        def start(turn: int, params: MixtureParameters) -> MixtureParameters:
+            return self.m_step(None, plain.e_step(refine(params, 20, plain), sample)[0]) if turn % 2 else params
+
+        return map(start, itertools.count(), super().starts(sample, rng, refine))
 
     def _require_rows(self, values: Array) -> None:
         """`n_components` is only an upper bound, so the rows need not differ."""

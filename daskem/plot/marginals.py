@@ -54,6 +54,7 @@ def draw_density(ax: Axes, model: Estimator, points: Points, j: int, limits: tup
         x = np.union1d(np.linspace(low, high, 400), near.clip(low, high))
     else:
         x = np.unique(np.linspace(max(np.ceil(low), 0), np.floor(high), 400).round())
+        x = np.intersect1d(x, model.categories_[j]) if isinstance(model, daskem.CategoricalMixture) else x
         ax.xaxis.set_major_locator(MaxNLocator(integer=True))
     parts = _marginals(model, j, x) * model.weights_
     marker = "" if is_continuous else "."
@@ -83,8 +84,7 @@ def _marginals(model: Estimator, j: int, x: Array) -> Any:
     """Each component's density of one feature, with shape (points, components)."""
     x = x[:, None]
     if isinstance(model, daskem.CategoricalMixture):
-        table = model.probabilities_[j]
-        return (x == np.arange(table.shape[1])) @ table.T
+        return (x == model.categories_[j]) @ model.probabilities_[j].T
     means = model.means_[:, j]
     if isinstance(model, daskem.PoissonMixture):
         return stats.poisson.pmf(x, means)

@@ -28,7 +28,7 @@ _SAME = 1e-3
 """Merits a row that differ by less belong to one maximum."""
 _WORTH_LUCK = 0.005
 """Where rival maxima differ by this much, the outcome depends on luck, and the search goes on for longer."""
-_RUGGED_EFFORT = 5
+_RUGGED_EFFORT, _FRESH_ROUNDS = 5, 2
 _LEAST_PATIENCE, _MOST_PATIENCE, _RUGGED_PATIENCE = 4, 24, 12
 """Moves in a row that may fail. It takes four to try every kind."""
 _HOPELESS = 0.1
@@ -120,6 +120,7 @@ class Search:
 
     def best_start(self) -> Trial:
         starts, trials, failure = self.model.starts(self.sample, self.rng, self.refine), list[Trial](), None
+        before = self.spent
         for _ in range(_MOST_STARTS):
             self.spent += self.proposal_cost
             try:
@@ -130,7 +131,8 @@ class Search:
             agreed = (
                 len(trials) >= _AGREEING_STARTS and trials[0].merit - trials[_AGREEING_STARTS - 1].merit < 3 * _SAME
             )
-            if trials and (agreed or self.spent > 0.25 * self.budget):
+            allowed = self.budget * (0.25 if len(trials) >= _AGREEING_STARTS else 1)
+            if trials and (agreed or self.spent - before > allowed):
                 break
         if not trials:
             assert failure is not None
@@ -166,4 +168,13 @@ class Search:
         return n_failed < patience and self.spent < self.budget
 
     def find(self) -> Trial:
-        return self.improved(self.best_start(), self.patience)
+        best = self.improved(self.best_start(), self.patience)
+        # Moves stay near their start, so where luck matters, other starts get what is left of the effort.
+        for _ in range(_FRESH_ROUNDS):
+            if not self._goes_on(0, 1) or not self.is_rugged:
+                break
+            fresh = self.best_start()
+            if abs(fresh.merit - best.merit) < _SAME:
+                break
+            best = _winner(best, self.improved(fresh, self.patience) if fresh.merit > best.merit - _HOPELESS else fresh)
+        return best

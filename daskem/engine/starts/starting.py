@@ -57,9 +57,7 @@ class Starter:
     def search(self, turns: Iterable[int]) -> Tree:
         searches = (Search(self.model, self.small, self.sample.n_rows, self._rng(n), self.unseen) for n in turns)
         params = max((search.find() for search in searches), key=lambda trial: trial.merit).params
-        if self.large is None:
-            return params
-        if len(self.large) >= 1.5 * len(self.small):
+        if self.large is not None and len(self.large) >= 1.5 * len(self.small):
             params = self._polished(params, self.large).accepted.params
         return self._finely_moved(params)
 
