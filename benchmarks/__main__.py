@@ -13,6 +13,7 @@ SUITES = [
     "startup",
     "defaults",
     "search",
+    "wide",
     "models",
     "interfaces",
     "cluster",

@@ -28,7 +28,7 @@ HEURISTICS = {
     "the handicap for agreeing starts": {"engine.starts.search._MOST_CHANCE": 0},
     "judging on unseen rows": {"engine.starts.starting.Starter.unseen": None},
     "optimism": {"models.mixture.Mixture.optimism": lambda *_: 0},
-    "moves for clumps": {"engine.starts.starting.Starter._finely_moved": lambda self, params: params},
+    "moves for clumps": {"engine.starts.starting.Starter._finely_moved": lambda self, params, handicap: params},
     "moves by neighbourhoods": {"models.moves._KINDS": ("halves", "cores", "halves")},
     "moves by cores": {"models.moves._KINDS": ("halves", "neighbourhoods", "halves")},
     "moves by halves": {"models.moves._KINDS": ("neighbourhoods", "cores")},

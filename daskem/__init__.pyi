@@ -21,6 +21,7 @@ from .estimators.mixtures.bayesian import BayesianGaussianMixture as BayesianGau
 from .estimators.mixtures.discrete import BernoulliMixture as BernoulliMixture
 from .estimators.mixtures.discrete import CategoricalMixture as CategoricalMixture
 from .estimators.mixtures.discrete import PoissonMixture as PoissonMixture
+from .estimators.mixtures.factor import FactorMixture as FactorMixture
 from .estimators.mixtures.gaussian import GaussianMixture as GaussianMixture
 from .estimators.mixtures.student import StudentTMixture as StudentTMixture
 from .estimators.previews import as_array as as_array

@@ -33,6 +33,10 @@ class OutsideSupport(ValueError):
         return f"The data in column {self.column} {self.problem}"
 
 
+CROWD = 257
+"""From so many components on, a mixture is crowded."""
+
+
 class Footprint(NamedTuple):
     """Rough sizes, from which the engine plans threads, samples and the search for a start."""
 
@@ -45,6 +49,8 @@ class Footprint(NamedTuple):
     """How many rows it takes to tell a good start from a bad one."""
     lists_codes: bool = False
     """Whether the survey is to list the values that occur."""
+    is_crowded: bool = False
+    """Whether there are too many components to search for a start and to accelerate."""
 
 
 class Refine(Protocol):
@@ -127,6 +133,14 @@ class Model(Fittable[Params], Generic[Params, Sums]):
     def fine_moves(self, params: Params, sample: Block, rng: np.random.Generator) -> Iterator[Params]:
         """Rearrangements for the sake of groups that only a large sample shows."""
         return iter(())
+
+    def revived(self, params: Params, statistics: Sums, rng: np.random.Generator) -> Sums:
+        """In a crowded model, the statistics with the components that have too few rows moved to where many are."""
+        return statistics
+
+    def tuned(self, params: Params, sample: Block, loss: float) -> Params:
+        """In a crowded model, the parameters with the quickest E-step that loses at most this share of its gain."""
+        return params
 
     def concluded(self, params: Params, statistics: Sums) -> "tuple[Model, Tree]":
         """The model that a fit keeps and its statistics, where `prepared` gave one that only serves the fit."""

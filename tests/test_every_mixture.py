@@ -22,6 +22,7 @@ CASES = {
     "gaussian": (daskem.GaussianMixture(2), REAL),
     "bayesian-gaussian": (daskem.BayesianGaussianMixture(2), REAL),
     "student-t": (daskem.StudentTMixture(2), REAL),
+    "factor": (daskem.FactorMixture(2, 1), REAL + np.random.default_rng(1).standard_normal((1500, 1))),
     "bernoulli": (daskem.BernoulliMixture(2), (rng.random(SIDES.shape) < 0.1 + 0.8 * SIDES).astype(np.uint8)),
     "poisson": (daskem.PoissonMixture(2), rng.poisson(2 + 3 * SIDES)),
     "categorical": (daskem.CategoricalMixture(2), rng.binomial(2, 0.2 + 0.6 * SIDES)),

@@ -1,6 +1,7 @@
 """Whole fits: from a sample to starts, through the loop, to results. Several fits share every read."""
 
 import logging
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal, TypeAlias
@@ -16,9 +17,10 @@ from daskem.engine.passes.evaluation import Evaluation, Request
 from daskem.engine.passes.sampling import Sample
 from daskem.engine.rules.accelerated import Accelerated
 from daskem.engine.rules.corrected import Corrected
-from daskem.engine.rules.plain import PlainEM
+from daskem.engine.rules.plain import PlainEM, Sparing
 from daskem.engine.rules.stepwise import Stepwise
 from daskem.engine.starts.starting import Starter
+from daskem.engine.starts.warming import tuned_for_passes, warmed_up
 from daskem.protocols import Model
 from daskem.records import Array, Tree
 
@@ -27,6 +29,8 @@ logger = logging.getLogger("daskem")
 Algorithm: TypeAlias = Literal["auto", "em", "online"]
 Start: TypeAlias = Callable[[Any, Callable[[], Block], np.random.Generator], Tree]
 """Makes the user's start from the prepared model, a function that gives a sample, and random numbers."""
+_WORTH_A_PASS, _WORTH_ALL_PASSES = 0.1, 0.02
+"""Shares of what a large model gains by the rows' accidents: for one more pass, and for all that would follow."""
 
 
 @dataclass(frozen=True)
@@ -110,7 +114,8 @@ class Fitting:
         n_features = data.rows.n_features
         footprints = [problem.model.footprint(n_features) for problem in problems]
         self.owners = [number for number, problem in enumerate(problems) for _ in range(_n_runs(problem))]
-        refuse_if_too_large([footprints[owner] for owner in self.owners], n_features)
+        n_rows = None if data.rows.shape is None or data.reads_once else math.prod(data.rows.shape)
+        refuse_if_too_large([footprints[owner] for owner in self.owners], n_features, n_rows)
         self.problems, self.data, self.checkpoint = problems, data, checkpoint
         data.reader.is_watching = checkpoint is not None or not data.reads_once
         data.reader.reads_again = not data.reads_once
@@ -158,20 +163,37 @@ class Fitting:
             return Stepwise(model, problem.learning_decay, searches=problem.start is None)
         if problem.algorithm == "em":
             return PlainEM(model, problem.stopping)
-        if (starter := self._starter(owner)).large is None:
-            return Accelerated(model, problem.stopping)
+        starter, stopping = self._starter(owner), problem.stopping
+        n_sums, n_rows = starter.footprint.n_sums, starter.sample.amount
+        if starter.footprint.is_crowded:
+            return Sparing(model, stopping.above_chance(n_sums, n_rows, _WORTH_A_PASS))
+        if starter.large is None:
+            return Accelerated(model, stopping)
+        if n_sums > n_rows and starter.footprint.n_components > 1:
+            stopping = stopping.above_chance(n_sums, n_rows, _WORTH_ALL_PASSES)
         reconsider = None if problem.start else starter.reconsider
-        return Corrected(model, problem.stopping, starter.large, starter.sample.n_rows, reconsider)
+        return Corrected(model, stopping, starter.large, starter.sample.n_rows, reconsider)
 
     def _start(self, number: int) -> Tree:
         owner = self.owners[number]
         problem, model = self.problems[owner], self.models[owner]
         rng = np.random.default_rng([self.data.seed, turn := number - self.owners.index(owner)])
+        is_crowded = self._is_crowded(owner)
         if problem.start:
-            return problem.start(model, lambda: self._starter(owner).small, rng)
-        if problem.algorithm == "em":
-            return model.initialize(self._starter(owner).small, rng)
-        return self._starter(owner).search(range(problem.n_init) if problem.algorithm == "online" else [turn])
+            params = problem.start(model, lambda: self._starter(owner).small, rng)
+        elif problem.algorithm == "em" or is_crowded:
+            params = model.initialize(self._starter(owner).small, rng)
+        else:
+            return self._starter(owner).search(range(problem.n_init) if problem.algorithm == "online" else [turn])
+        if not (is_crowded and problem.algorithm == "auto"):
+            return params
+        sample = self._starter(owner).small
+        return tuned_for_passes(
+            model, params if problem.start else warmed_up(model, params, self.data, sample, rng), sample
+        )
+
+    def _is_crowded(self, owner: int) -> bool:
+        return self.models[owner].footprint(self.data.rows.n_features).is_crowded
 
     def best_run(self, owner: int) -> Run:
         """Never below the first, and with no more collapse than that."""

@@ -3,7 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -49,6 +49,10 @@ class Stopping:
     tol: float = 1e-6
     param_tol: float | None = None
     max_iter: int = 1000
+
+    def above_chance(self, n_numbers: int, n_rows: float, share: float) -> "Stopping":
+        """A fit gains half a nat for each of its numbers by the rows' accidents alone. A finer `tol` is obeyed."""
+        return self if self.tol < Stopping.tol else replace(self, tol=max(self.tol, share * n_numbers / 2 / n_rows))
 
 
 class Rule(ABC):

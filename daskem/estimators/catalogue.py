@@ -4,6 +4,7 @@ from daskem.estimators.base import Estimator
 from daskem.estimators.hmm.emissions import BernoulliHMM, CategoricalHMM, GaussianHMM, PoissonHMM
 from daskem.estimators.mixtures.bayesian import BayesianGaussianMixture
 from daskem.estimators.mixtures.discrete import BernoulliMixture, CategoricalMixture, PoissonMixture
+from daskem.estimators.mixtures.factor import FactorMixture
 from daskem.estimators.mixtures.gaussian import GaussianMixture
 from daskem.estimators.mixtures.student import StudentTMixture
 
@@ -11,6 +12,7 @@ ESTIMATORS: dict[str, type[Estimator]] = {
     "gaussian": GaussianMixture,
     "bayesian-gaussian": BayesianGaussianMixture,
     "student-t": StudentTMixture,
+    "factor": FactorMixture,
     "bernoulli": BernoulliMixture,
     "categorical": CategoricalMixture,
     "poisson": PoissonMixture,

@@ -3,12 +3,14 @@
 from abc import abstractmethod
 from collections.abc import Collection
 from typing import Generic, TypeVar
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from daskem.blocks import Block
 from daskem.families.family import Family
 from daskem.kernels import sweeps
+from daskem.kernels.quadratics import Quadratics, QuadraticSums
 from daskem.protocols import Params, Sums
 from daskem.records import Array, Tree
 
@@ -98,3 +100,55 @@ class CompiledFamily(Family[Params, Sums], Generic[Plan, Tallies, Params, Sums])
         sweeps.sum_given(plan, sums, block.stored, responsibilities)
         self.check(plan)
         return self.collect(params, plan, sums)
+
+
+class QuadraticFamily(CompiledFamily[Plan, Tallies, Params, Sums]):
+    """A family that can also score one row against one component, as shortlists need."""
+
+    @abstractmethod
+    def quadratics(self, params: Params, dtype: np.dtype) -> Quadratics: ...
+
+    @abstractmethod
+    def from_quadratics(self, params: Params, components: Quadratics, sums: QuadraticSums) -> Sums: ...
+
+    @abstractmethod
+    def variances(self, params: Params) -> Array:
+        """In a shape that broadcasts to (components, features)."""
+
+    @abstractmethod
+    def projected(self, params: Params, axes: Array) -> Array:
+        """The covariances of `x @ axes`."""
+
+    @abstractmethod
+    def single_error(self, params: Params) -> float:
+        """About how far float32 arithmetic can move a log-density."""
+
+    def kept_quadratics(self, params: Params, dtype: np.dtype) -> Quadratics:
+        """With thousands of components they take as long to make as a part's rows do to score."""
+        kept: dict[np.dtype, Quadratics] = _KEPT.setdefault(params, {})
+        if dtype not in kept:
+            kept[dtype] = self.quadratics(params, dtype)
+        return kept[dtype]
+
+
+_KEPT: WeakKeyDictionary[Tree, dict[np.dtype, Quadratics]] = WeakKeyDictionary()
+
+
+def centres_of(means: Array, components: Quadratics) -> Array:
+    """What the kernels took the sums about."""
+    return means if components.table.dtype == DOUBLE else components.table[:, 0, : means.shape[1]].astype(DOUBLE)
+
+
+def rounding_error(means: Array, variances: Array, precisions: Array) -> float:
+    """In float32, of squares that cancel and of rounded means."""
+    if not 1e-20 < variances.min() <= variances.max() < 1e20:
+        return np.inf
+    cancelling, far = np.vecdot(variances, precisions).max(), np.einsum("kj,kj,kj->k", means, means, precisions).max()
+    return float(np.finfo(SINGLE).eps * (cancelling + far**0.5))
+
+
+def projected_variances(variances: Array, axes: Array) -> Array:
+    """`QuadraticFamily.projected` for independent features."""
+    products = (axes[:, :, None] * axes[:, None]).reshape(len(axes), -1)
+    result: Array = np.broadcast_to(variances, (len(variances), len(axes))) @ products
+    return result.reshape(len(variances), axes.shape[1], -1)

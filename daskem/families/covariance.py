@@ -5,6 +5,7 @@ diagonal and (K, 1) when spherical. A *factor* is scikit-learn's `precisions_cho
 """
 
 from abc import ABC, abstractmethod
+from contextlib import suppress
 from functools import cache
 from typing import ClassVar
 
@@ -73,6 +74,10 @@ class Structure(ABC):
     def floored(self, covariances: Array, floors: Array) -> tuple[Array, Array, Array]:
         """The likeliest covariances that are at least diag(floors), their factors, and the directions raised."""
 
+    def gathered(self, scatters: Array) -> Array:
+        """Every component's matrix or diagonal, added up where they share a covariance."""
+        return scatters
+
     def usual_factors(self, factors: Array) -> Array:
         """The factors that the kernels take, from any whose products are the precisions."""
         return factors
@@ -121,6 +126,9 @@ class Full(Structure):
         return covariances
 
     def factors(self, covariances: Array) -> Array:
+        if len(covariances) > 8 * covariances.shape[1]:  # for many small ones, the calls would take most of the time
+            with suppress(np.linalg.LinAlgError):
+                return np.triu(np.linalg.inv(np.linalg.cholesky(covariances)).mT)
         factors = np.empty_like(covariances)
         for k, covariance in enumerate(covariances):
             upper, failed = lapack.dpotrf(covariance.T)
@@ -187,6 +195,10 @@ class Tied(Full):
     def pool(self, counts: Array, n_features: int) -> Array:
         return np.full((1, 1, 1), counts.sum())
 
+    def gathered(self, scatters: Array) -> Array:
+        result: Array = scatters.sum(axis=0, keepdims=True)
+        return result
+
 
 class Diagonal(Structure):
     name, n_feature_axes = "diag", 1
@@ -245,6 +257,10 @@ class Spherical(Diagonal):
 
     def pool(self, counts: Array, n_features: int) -> Array:
         return counts[:, None] * n_features
+
+    def gathered(self, scatters: Array) -> Array:
+        result: Array = scatters.sum(axis=1, keepdims=True)
+        return result
 
     def from_variances(self, variances: Array) -> Array:
         result: Array = variances.mean(axis=1, keepdims=True)

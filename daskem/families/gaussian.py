@@ -8,20 +8,22 @@ import numpy as np
 
 from daskem.blocks import Block, Survey
 from daskem.families import gaussian_plans
-from daskem.families.compiled import CompiledFamily
+from daskem.families.compiled import QuadraticFamily, centres_of, projected_variances, rounding_error
 from daskem.families.covariance import STRUCTURES, Full, Structure, Tied
 from daskem.families.floors import Floors, find_floors
 from daskem.families.gaussian_plans import GaussianPlan
 from daskem.families.moments import Gaussians, Moments
+from daskem.families.optimism import above_cells, with_accidents
 from daskem.families.priors import Prior
 from daskem.kernels.full import LOG_TWO_PI, MomentSums
+from daskem.kernels.quadratics import Quadratics, QuadraticSums
 from daskem.protocols import Footprint, InvalidParameters, Missing
 from daskem.records import Array
 from daskem.statistics import add
 
 
 @dataclass(frozen=True)
-class Gaussian(CompiledFamily[GaussianPlan, MomentSums, Gaussians, Moments]):
+class Gaussian(QuadraticFamily[GaussianPlan, MomentSums, Gaussians, Moments]):
     covariance_type: str = "full"
     reg_covar: float | Literal["auto"] = "auto"
     missing: Missing = "marginalize"
@@ -79,6 +81,27 @@ class Gaussian(CompiledFamily[GaussianPlan, MomentSums, Gaussians, Moments]):
         variances = self.structure.variances(params.covariances)
         precisions = (params.factors**2).reshape(*variances.shape, -1).sum(axis=2)
         return bool(variances.min() > 1e-20 and variances.max() < 1e20 and (variances * precisions).max() < 1e3)
+
+    def quadratics(self, params: Gaussians, dtype: np.dtype) -> Quadratics:
+        return gaussian_plans.make_quadratics(self.structure, params, dtype)
+
+    def from_quadratics(self, params: Gaussians, components: Quadratics, sums: QuadraticSums) -> Moments:
+        centres, offsets = centres_of(params.means, components), sums.offsets[:, :, : params.means.shape[1]]
+        second = (offsets[:, 2:] + offsets[:, 2:].mT) / 2 if isinstance(self.structure, Full) else offsets[:, 1]
+        return Moments(centres, self.structure.name, sums.counts, offsets[:, 0], self.structure.gathered(second))
+
+    def variances(self, params: Gaussians) -> Array:
+        return self.structure.variances(params.covariances)
+
+    def projected(self, params: Gaussians, axes: Array) -> Array:
+        if isinstance(self.structure, Full):
+            return np.asarray(axes.T @ params.covariances @ axes)
+        return projected_variances(params.covariances, axes)
+
+    def single_error(self, params: Gaussians) -> float:
+        variances = self.structure.variances(params.covariances)
+        precisions = (params.factors**2).reshape(*variances.shape, -1).sum(axis=2)
+        return rounding_error(*np.broadcast_arrays(params.means, variances, precisions))
 
     def provisional(self, block: Block, responsibilities: Array) -> Gaussians:
         if not block.has_missing:
@@ -167,31 +190,17 @@ class Gaussian(CompiledFamily[GaussianPlan, MomentSums, Gaussians, Moments]):
         return np.full(n_components, params.n_floored > flat * params.covariances.shape[1] // len(self.floors.constant))
 
     def optimism(self, params: Gaussians, counts: Array) -> Array:
-        """A value is worth no more than its cell's probability, and a component only what it would predict."""
-        overstated = counts * self._above_cells(params)
-        if isinstance(self.structure, Tied):
+        n_features, structure = params.means.shape[1], self.structure
+        overstated = counts * above_cells(self.floors, structure.variances(params.factors))
+        if isinstance(structure, Tied):
             return overstated
-        n_features = params.means.shape[1]
-        needed, size = self.rows_needed(n_features), n_features + self.structure.n_parameters(1, n_features)
-        small_sample = size * needed / np.maximum(counts - needed, 1)  # the term of the corrected AIC
-        if (is_accident := counts < needed + 1).any():  # nothing is left of what it gains by being tighter than usual
-            tightness, sound = self.structure.half_log_precision(params.factors, n_features), counts * ~is_accident
-            usual = sound @ tightness / sound.sum() if sound.any() else tightness.min()
-            overstated = np.maximum(overstated, is_accident * counts * (tightness - usual))
-        amounts: Array = overstated + small_sample
-        return amounts
+        size = n_features + structure.n_parameters(1, n_features)
+        tightness = structure.half_log_precision(params.factors, n_features)
+        return with_accidents(overstated, counts, tightness, size, self.rows_needed(n_features))
 
     def rows_needed(self, n_features: int) -> int:
         """For a component to predict other rows at all."""
         return n_features + 2 if isinstance(self.structure, Full) else 3
-
-    def _above_cells(self, params: Gaussians) -> Array | float:
-        """How far the log-density can exceed that of a value's whole probability, spread over its cell."""
-        if self.floors is None or self.floors.too_few_rows:
-            return 0.0
-        excess = np.log(self.structure.variances(params.factors) * self.floors.steps) - LOG_TWO_PI / 2
-        result: Array = np.maximum(excess, 0) @ ~(self.floors.constant | self.floors.dependent)
-        return result
 
     def sample(self, params: Gaussians, labels: Array, rng: np.random.Generator) -> Array:
         rows = self.noise(params, labels, rng)

@@ -7,6 +7,7 @@ from daskem.families.moments import Gaussians, Moments
 from daskem.kernels.diagonal import DiagonalPlan, HoledDiagonalPlan
 from daskem.kernels.full import FullPlan, MomentSums
 from daskem.kernels.holes import HoledFullPlan
+from daskem.kernels.quadratics import Quadratics
 from daskem.kernels.tied import TiedPlan
 from daskem.kernels.tiles import padded, round_up
 from daskem.records import Array
@@ -58,6 +59,18 @@ def collect(structure: Structure, params: Gaussians, plan: GaussianPlan, sums: M
         if isinstance(plan, TiedPlan):
             second = second - first.T @ (centres - plan.origin[:n_features])
         second = np.where(below_diagonal(n_features), second, second.mT)
-    if second.shape != params.covariances.shape:  # spherical, or tied on the full kernel
-        second = second.sum(axis=1 if isinstance(plan, DiagonalPlan) else 0, keepdims=True)
-    return Moments(centres, structure.name, sums.counts, first, second)
+    return Moments(centres, structure.name, sums.counts, first, structure.gathered(second))
+
+
+def make_quadratics(structure: Structure, params: Gaussians, dtype: np.dtype) -> Quadratics:
+    """With a matrix, a row's latent vector is its offset again, whose products are the scatter."""
+    n_components, n_features = params.means.shape
+    if isinstance(structure, Diagonal):
+        nothing = np.zeros((n_components, 0, n_features)), np.zeros((n_components, 0, 1))
+        return Quadratics.of(params.means, params.factors, *nothing, (1.0, 0.0), dtype)
+    whiteners, lifts = (
+        np.empty((n_components, n_features, n_features)),
+        np.zeros((n_components, n_features, 1 + n_features)),
+    )
+    whiteners[:], lifts[:, :, 1:] = params.factors.mT, np.linalg.inv(params.factors.mT)
+    return Quadratics.of(params.means, np.ones(n_features), whiteners, lifts, (0.0, 1.0), dtype)

@@ -39,9 +39,8 @@ class Moments(Centred):
     second: Array
 
     def about(self, centres: Array) -> Self:
-        if centres is self.centres:
+        if centres is self.centres or not (shift := self.centres - centres).any():
             return self
-        shift = self.centres - centres
         first = self.first + self.counts[:, None] * shift
         second = self.second + STRUCTURES[self.covariance_type].outer(self.first + first, shift)
         return type(self)(centres, self.covariance_type, self.counts, first, second)

@@ -68,7 +68,7 @@ def add_products(out: Array, k: int, i: int, left: Array, at: int, right: Array,
 
 
 @inlined
-def _claimed(tile: Tile, k: int, t: int) -> int:
+def claimed(tile: Tile, k: int, t: int) -> int:
     """A bit for each row of a vector whose responsibility is above rounding."""
     negligible = 1e-17 if tile.shares.itemsize == 8 else 1e-10
     bits: int = lanes_above(load(tile.shares, (k, t)), load(tile.weights, (t,)) * negligible)
@@ -80,7 +80,7 @@ def find_claims(tile: Tile, k: int, size: int, counts: Array) -> int:
     """Add to component k's count, fill `tile.claims[k]`, and return how many rows it claims."""
     count, n_rows, n_vectors = splat(tile.shares, 0.0), 0, 0
     for t in range(0, size, lanes(count)):
-        bits = _claimed(tile, k, t)
+        bits = claimed(tile, k, t)
         count += load(tile.shares, (k, t))
         tile.claims[k, 1 + n_vectors] = t
         n_vectors += bits != 0
@@ -114,7 +114,7 @@ def gather_claimed(tile: Tile, k: int, size: int) -> int:
     """Copy the rows that component k claims to `tile.gathered`, and their shares to `tile.row`."""
     picks, n_rows = tile.picks, 0
     for t in range(0, size, lanes(tile.shares)):
-        bits = _claimed(tile, k, t)
+        bits = claimed(tile, k, t)
         while bits:
             picks[n_rows] = t + trailing_zeros(bits)
             tile.row[n_rows] = item(tile.shares, (k, picks[n_rows]))

@@ -2,18 +2,21 @@
 
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 from scipy.special import xlogy
 
 from daskem.blocks import Block, Survey
+from daskem.families.compiled import CompiledFamily
 from daskem.families.family import Family
+from daskem.models.crowds import crowd_start, with_starved_moved
 from daskem.models.moves import for_clumps, rearrangements
 from daskem.models.parameters import MixtureParameters, MixtureStatistics
 from daskem.models.seeding import partitions
-from daskem.protocols import Footprint, InvalidParameters, Missing, Model, Refine
+from daskem.protocols import CROWD, Footprint, InvalidParameters, Missing, Model, Refine
 from daskem.records import Array
+from daskem.statistics import Centred
 
 
 @dataclass(frozen=True)
@@ -28,6 +31,8 @@ class Mixture(Model[MixtureParameters, MixtureStatistics]):
     frozen_weights: bool = False
     given_missing: Missing | None = None
     """In place of the family's."""
+    keeps_spares: ClassVar = False
+    """Whether components are meant to fall empty."""
 
     @property
     def missing(self) -> Missing:
@@ -38,7 +43,13 @@ class Mixture(Model[MixtureParameters, MixtureStatistics]):
         return self.family.monotone
 
     def footprint(self, n_features: int) -> Footprint:
-        return self.family.footprint(self.n_components, n_features)
+        footprint = self.family.footprint(self.n_components, n_features)
+        return footprint._replace(is_crowded=True) if self._is_crowded else footprint
+
+    @property
+    def _is_crowded(self) -> bool:
+        """The start for crowds must know that the statistics are arrays by component, which a user's need not be."""
+        return self.n_components >= CROWD and isinstance(self.family, CompiledFamily)
 
     def prepared(self, survey: Callable[[], Survey]) -> Self:
         return replace(self, family=self.family.prepared(survey, self.n_components))
@@ -104,7 +115,16 @@ class Mixture(Model[MixtureParameters, MixtureStatistics]):
         return partitions(points, sample.weights, self.n_components, self.seeding, rng, n_tries)
 
     def initialize(self, sample: Block, rng: np.random.Generator) -> MixtureParameters:
-        return self.from_labels(sample, next(self._labellings(sample, rng)))
+        if not self._is_crowded:
+            return self.from_labels(sample, next(self._labellings(sample, rng)))
+        self._require_rows(sample.stored)
+        return self.m_step(None, crowd_start(self.family, sample, self.n_components, rng))
+
+    def revived(
+        self, params: MixtureParameters, statistics: MixtureStatistics, rng: np.random.Generator
+    ) -> MixtureStatistics:
+        is_free = isinstance(statistics.components, Centred) and not (self.frozen_weights or self.keeps_spares)
+        return with_starved_moved(self.family, params, statistics, rng) if is_free else statistics
 
     def starts(self, sample: Block, rng: np.random.Generator, refine: Refine) -> Iterator[MixtureParameters]:
         # Unlike a generator, `map` goes on after a start has raised.

@@ -11,6 +11,10 @@ from daskem.records import Array
 METHODS = ("auto", "kmeans", "k-means++", "random", "random_from_data")
 
 
+_MOST_WHITENED = 512
+"""Features. Beyond them a covariance matrix would outgrow a diagonal model and its sample."""
+
+
 def without_holes(points: Array) -> Array:
     holes = np.isnan(points)
     return np.where(holes, np.nanmedian(points, axis=0), points) if holes.any() else points
@@ -34,6 +38,8 @@ def standardised(points: Array) -> Array:
 
 
 def _whitened(points: Array) -> Array:
+    if points.shape[1] > min(len(points), _MOST_WHITENED):
+        return points
     variances, axes = np.linalg.eigh(np.atleast_2d(np.cov(points, rowvar=False, bias=True)))
     kept = variances > 1e-9 * variances[-1]
     # The symmetric root does not depend on the signs that `eigh` happens to choose.

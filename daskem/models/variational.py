@@ -8,7 +8,7 @@ import itertools
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy.special import betaln, digamma, gammaln
@@ -75,6 +75,7 @@ def _halves(dofs: Array, n_features: int) -> Array:
 class VariationalMixture(Mixture):
     family: Gaussian
     prior: VariationalPrior = field(kw_only=True)
+    keeps_spares: ClassVar = True
 
     def prepared(self, survey: Callable[[], Survey]) -> Self:
         model, prior = super().prepared(survey), self.prior

@@ -1,5 +1,6 @@
 """The data of one fit: its passes, on whichever scheduler, and its sample."""
 
+import math
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
@@ -39,6 +40,7 @@ class Dataset:
         self.reader = Reader(rows, resources)
         self.drawn: Sample | None = None
         self.lists_codes = False
+        self._batchings: list[list[Passes]] = []
         self.seed = self.capacity = self._earlier_reads = 0
 
     @cached_property
@@ -94,6 +96,16 @@ class Dataset:
         is_held = self.drawn is not None and self.drawn.is_whole
         return BlockPasses(self.sample().block()) if is_held else self.reads
 
+    def batches(self, n_rows: int) -> list[Passes]:
+        """All rows, in interleaved batches of about this size. Each has at least two parts, for threads to share."""
+        count = max(self.sample().n_rows // n_rows, 1)
+        if self.sample().is_whole:
+            return [BlockPasses(self.sample().block()[first::count]) for first in range(count)]
+        count = max(min(count, len(self.rows.parts) // 2), 1)
+        batches = [self.some_parts(range(first, len(self.rows.parts), count)) for first in range(count)]
+        self._batchings.append(batches)
+        return batches
+
     def evaluate(self, requests: Sequence[Request]) -> list[Evaluation]:
         return evaluate(self.passes, requests)
 
@@ -103,7 +115,8 @@ class Dataset:
 
     @property
     def n_reads(self) -> int:
-        return self._earlier_reads + self.reads.n_reads
+        in_batches = sum(sum(each.n_reads for each in batches) / len(batches) for batches in self._batchings)
+        return self._earlier_reads + self.reads.n_reads + math.ceil(in_batches)
 
     def n_masked(self, evaluation: Evaluation) -> int:
         return evaluation.n_masked if self.drawn is None else self.drawn.n_masked

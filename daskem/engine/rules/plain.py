@@ -28,3 +28,12 @@ def extrapolated_gain(objectives: Sequence[float]) -> float:
     # A rate that is still rising is that of a fast direction, behind which a slower one is emerging.
     rate += 10 * max(rate - earlier, 0)
     return gains[-1] / (1 - rate) if rate < 1 else 1e4 * gains[-1]
+
+
+class Sparing(PlainEM):
+    """For crowded models, whose objective may be a bound that falls a little. The last gain decides when to stop."""
+
+    def advance(self, run: Run, scored: Scored) -> Run:
+        if run.best is not None and (gain := scored.objective - run.best.objective) < self.stopping.tol > 0:
+            return run.replace(best=scored if gain > 0 else run.best, remaining=max(gain, 0), stop_reason="tol")
+        return super().advance(run, scored)

@@ -96,7 +96,8 @@ class Stepwise(Rule):
         small = sample.thinned(footprint.sample_rows)
         run = run.replace(memory=Reservoir((sample,), small, totals.n_rows))
         self._prepare(run.memory)
-        if self.decay < 1:  # the sample forgets nothing, and the user wants the past forgotten
+        # The sample forgets nothing, where the user may want the past forgotten.
+        if self.decay < 1 or footprint.is_crowded:
             return run
         rng, rows = np.random.default_rng([sample.seed, totals.n_rows]), sample.block()
         if self.searches:

@@ -28,12 +28,13 @@ _SAME = 1e-3
 """Merits a row that differ by less belong to one maximum."""
 _WORTH_LUCK = 0.005
 """Where rival maxima differ by this much, the outcome depends on luck, and the search goes on for longer."""
-_RUGGED_EFFORT, _FRESH_ROUNDS = 5, 2
+_RUGGED_EFFORT, _FRESH_ROUNDS = 5, 1
 _LEAST_PATIENCE, _MOST_PATIENCE, _RUGGED_PATIENCE = 4, 24, 12
 """Moves in a row that may fail. It takes four to try every kind."""
 _HOPELESS = 0.1
 """A maximum that trails by more is no rival."""
 _MOST_CHANCE = 0.02
+"""The most that a lead a row may be put down to chance. It keeps overlapping clusters, as in the SIPU sets."""
 
 
 class Trial(NamedTuple):

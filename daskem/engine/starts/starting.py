@@ -56,18 +56,19 @@ class Starter:
 
     def search(self, turns: Iterable[int]) -> Tree:
         searches = (Search(self.model, self.small, self.sample.n_rows, self._rng(n), self.unseen) for n in turns)
-        params = max((search.find() for search in searches), key=lambda trial: trial.merit).params
+        best = max((search.find() for search in searches), key=lambda trial: trial.merit)
+        params = best.params
         if self.large is not None and len(self.large) >= 1.5 * len(self.small):
             params = self._polished(params, self.large).accepted.params
-        return self._finely_moved(params)
+        return self._finely_moved(params, best.handicap)
 
-    def _finely_moved(self, params: Tree) -> Tree:
+    def _finely_moved(self, params: Tree, handicap: float) -> Tree:
         rows, rng = self.sample.thinned(_FINE_ROWS).block(), self._rng(0, 2)
         search = Search(self.model, rows, self.sample.n_rows, rng)
         chance = self.footprint.n_sums / self.footprint.n_components / len(rows)  # what any new component gains
         while (moved := next(self.model.fine_moves(params, rows, rng), None)) is not None:
-            before, after = (search.attempt(each, 20, chance) for each in (params, moved))
-            if not after.merit > before.merit + 3 * chance:
+            before, after = (search.attempt(each, 20, chance / 10) for each in (params, moved))
+            if not after.merit > before.merit + max(3 * chance, handicap):
                 break
             params = after.params
         return params

@@ -15,6 +15,7 @@ from daskem.data.rows import Data, RowResult
 from daskem.engine.fitting import Problem, Start
 from daskem.engine.passes.dataset import Dataset
 from daskem.estimators.mixtures.elliptical import EllipticalMixture, checked_covariances
+from daskem.estimators.mixtures.shortlisting import ShortlistingMixture
 from daskem.estimators.row_results import map_to_values
 from daskem.estimators.settings import (
     NONE,
@@ -49,7 +50,7 @@ def _as_set(names: Collection[str]) -> frozenset[str]:
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
-class GaussianMixture(EllipticalMixture):
+class GaussianMixture(EllipticalMixture, ShortlistingMixture):
     """A mixture of Gaussians, with scikit-learn's parameters, attributes and methods.
 
     Parameters
@@ -99,9 +100,14 @@ class GaussianMixture(EllipticalMixture):
         return Mixture(family, self.n_components, self.init_params, prior_counts, "weights" in family.frozen)
 
     def _problem(self, dataset: Dataset) -> Problem:
-        problem, family = super()._problem(dataset), self._family(dataset.rows.n_features)
-        model = replace(self._model(dataset.rows.n_features), family=stepped(family))
-        return replace(problem, model=model) if self.algorithm == "auto" else problem
+        problem, n_features = super()._problem(dataset), dataset.rows.n_features
+        if self.algorithm != "auto" or problem.model.footprint(n_features).is_crowded:
+            return problem
+        return replace(problem, model=replace(self._model(n_features), family=stepped(self._family(n_features))))
+
+    def _shortlists_may_pay(self) -> bool:
+        """A tied covariance is applied once for all components, and a prior may have a mean for each."""
+        return self.covariance_type != "tied" and not isinstance(self.prior, Prior)
 
     def _publish_components(self, components: Gaussians, family: Gaussian) -> None:
         self._publish_gaussians(components, family.floors)

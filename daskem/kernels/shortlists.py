@@ -1,0 +1,183 @@
+"""The E-step over shortlists: a cheap screen picks each row's candidates, and only those are scored exactly.
+
+The screen is a Gaussian mixture on a few axes. Rows come in strips of similar ones, so that most components can be
+ruled out for a whole strip by the first four axes. Nothing is kept for a row.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from daskem.kernels.jit import inner, kernel
+from daskem.kernels.products import triangle_times_strip
+from daskem.kernels.quadratics import Quadratics, QuadraticSums, Rowwise, add_row, row_distance
+from daskem.kernels.tiles import BLOCK, Array, aligned_zeros, smaller
+from daskem.kernels.vectors import (
+    REGISTER_BYTES,
+    STRIP,
+    if_above,
+    item,
+    lanes_above,
+    load_strip,
+    splat_strip,
+    store,
+    trailing_zeros,
+)
+
+_STRIP_ROWS = STRIP * REGISTER_BYTES // 4
+_BISECTIONS = 9
+_NEGLIGIBLE = 12.0
+"""A candidate that trails by so many nats is left out of the row's sum, which stays a lower bound."""
+
+
+class Screening(NamedTuple):
+    """In float32. A row is its coordinates on the axes, and then its squared distance from them."""
+
+    whiteners: Array
+    """(components, axes, axes), lower triangular."""
+    terms: Array
+    """(components, axes + 2): the whitened mean, the factor of the squared distance, and the constant."""
+    margin: float
+    """A component that trails a row's best by more is no candidate."""
+
+
+class _Strip(NamedTuple):
+    columns: Array
+    order: Array
+    """The components, with the likely ones first, since those raise the bar for the rest."""
+    survivors: Array
+    """Positions in `order`."""
+    screened: Array
+    """(survivors, rows)"""
+    bars: Array
+    n_listed: Array
+    candidates: Array
+    scores: Array
+    """Both (rows, candidates)."""
+
+
+@inner
+def _screen(screen: Screening, strip: _Strip, n_candidates: int) -> int:
+    """Find the survivors, and for each row the bar that at most so many pass. Return the number of survivors."""
+    columns, terms, n_axes, n_survivors = strip.columns, screen.terms, screen.whiteners.shape[1], 0
+    peak = splat_strip(columns, -np.inf)
+    for position in range(len(strip.order)):
+        k, bar, is_alive = item(strip.order, (position,)), peak - screen.margin, True
+        score = item(terms, (k, n_axes + 1)) - item(terms, (k, n_axes)) * load_strip(columns, (n_axes, 0))
+        for i in range(0, n_axes, BLOCK):
+            y0, y1, y2, y3 = triangle_times_strip(screen.whiteners, k, i, columns, 0)
+            y0, y1 = y0 - item(terms, (k, i)), y1 - item(terms, (k, i + 1))
+            y2, y3 = y2 - item(terms, (k, i + 2)), y3 - item(terms, (k, i + 3))
+            score = score - y0 * y0 - y1 * y1 - y2 * y2 - y3 * y3
+            if not lanes_above(score, bar):
+                is_alive = False
+                break
+        if is_alive:
+            store(strip.screened, (n_survivors, 0), score)
+            strip.survivors[n_survivors], peak = position, if_above(score, peak, score, peak)
+            n_survivors += 1
+    # Bisection keeps `high` passed by few enough. The first trial is the margin itself.
+    high, step = peak - screen.margin / 2**_BISECTIONS, screen.margin
+    for _ in range(_BISECTIONS):
+        trial, count = high - step, splat_strip(columns, 0.0)
+        for slot in range(n_survivors):
+            count += if_above(load_strip(strip.screened, (slot, 0)), trial, 1.0, 0.0)
+        high, step = (
+            if_above(count, n_candidates, high, if_above(peak - screen.margin * 1.01, trial, high, trial)),
+            step / 2,
+        )
+    store(strip.bars, (0,), high)
+    return n_survivors
+
+
+@inner
+def _score_candidates(components: Quadratics, constants: Array, strip: _Strip, work: Rowwise, n_survivors: int) -> None:
+    """Component by component, which stay in cache meanwhile."""
+    bars, n_used = load_strip(strip.bars, (0,)), 0
+    for slot in range(n_survivors):
+        position, rows = strip.survivors[slot], lanes_above(load_strip(strip.screened, (slot, 0)), bars)
+        k = strip.order[position]
+        if rows:
+            strip.order[position], strip.order[n_used] = strip.order[n_used], k
+            n_used += 1
+        while rows:
+            t = trailing_zeros(rows)
+            rows &= rows - 1
+            at = strip.n_listed[t]
+            if at < strip.scores.shape[1]:  # ties may pass the bar together
+                strip.candidates[t, at], strip.n_listed[t] = k, at + 1
+                strip.scores[t, at] = constants[k] - 0.5 * row_distance(components, k, work, t)
+
+
+@inner
+def _add_candidates(
+    components: Quadratics, sums: QuadraticSums, strip: _Strip, work: Rowwise, t: int, weight: float
+) -> float:
+    """Return the row's lower bound."""
+    scores, peak, mass = strip.scores, -np.inf, 0.0
+    for i in range(strip.n_listed[t]):
+        peak = scores[t, i] if scores[t, i] > peak else peak
+    for i in range(strip.n_listed[t]):
+        scores[t, i] = math.exp(scores[t, i] - peak) if scores[t, i] > peak - _NEGLIGIBLE else 0.0
+        mass += scores[t, i]
+    for i in range(strip.n_listed[t]):
+        if scores[t, i]:
+            add_row(components, sums, strip.candidates[t, i], work, t, weight * scores[t, i] / mass)
+    return peak + math.log(mass)
+
+
+@kernel
+def _e_step(
+    components: Quadratics,
+    constants: Array,
+    sums: QuadraticSums,
+    screen: Screening,
+    strip: _Strip,
+    work: Rowwise,
+    rows: tuple[Array, Array, Array, Array],
+) -> float:
+    (values, points, weights, order), bound = rows, 0.0
+    for start in range(0, len(order), _STRIP_ROWS):
+        n_rows = smaller(_STRIP_ROWS, len(order) - start)
+        for t in range(_STRIP_ROWS):
+            source, strip.n_listed[t] = order[start + smaller(t, n_rows - 1)], 0
+            for j in range(values.shape[1]):
+                work.values[t, j] = item(values, (source, j))
+            for j in range(points.shape[1]):
+                strip.columns[j, t] = item(points, (source, j))
+        _score_candidates(components, constants, strip, work, _screen(screen, strip, strip.scores.shape[1]))
+        for t in range(n_rows):
+            if strip.n_listed[t] == 0:  # too far out for float32. Any component gives a lower bound
+                k = strip.order[0]
+                strip.candidates[t, 0], strip.n_listed[t] = k, 1
+                strip.scores[t, 0] = constants[k] - 0.5 * row_distance(components, k, work, t)
+            weight = weights[order[start + t]]
+            bound += weight * _add_candidates(components, sums, strip, work, t, weight)
+    return bound
+
+
+def add_shortlisted(
+    components: Quadratics,
+    constants: Array,
+    sums: QuadraticSums,
+    screen: Screening,
+    n_candidates: int,
+    rows: tuple[Array, Array, Array, Array],
+) -> float:
+    """Add the sums over each row's candidates, and return the lower bound of the log-likelihood that they give.
+
+    `rows` holds the values, the points for the screen, the weights, and an order in which similar rows are together.
+    """
+    n_components, listed = len(constants), (_STRIP_ROWS, n_candidates)
+    strip = _Strip(
+        columns=aligned_zeros((rows[1].shape[1], _STRIP_ROWS), np.float32),
+        order=np.argsort(-constants, kind="stable"),
+        survivors=np.zeros(n_components, np.intp),
+        screened=aligned_zeros((n_components, _STRIP_ROWS), np.float32),
+        bars=aligned_zeros((_STRIP_ROWS,), np.float32),
+        n_listed=np.zeros(_STRIP_ROWS, np.intp),
+        candidates=np.zeros(listed, np.intp),
+        scores=np.zeros(listed),
+    )
+    return _e_step(components, constants, sums, screen, strip, Rowwise.of(components, _STRIP_ROWS), rows)
