@@ -114,7 +114,7 @@ def add_row(components: Quadratics, sums: QuadraticSums, k: int, work: Rowwise, 
         row_distance(components, k, work, t)
     sums.counts[k] += share
     for j in range(len(offsets)):
-        offsets[j] = np.float64(item(work.values, (t, j))) - item(components.table, (k, 0, j))
+        offsets[j] = np.float64(work.values[t, j]) - components.table[k, 0, j]
     for j in range(0, len(offsets), lanes(offsets)):
         u = load(offsets, (j,))
         store(sums.offsets, (k, 0, j), load(sums.offsets, (k, 0, j)) + share * u)

@@ -9,13 +9,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from daskem.kernels.jit import inner, kernel
+from daskem.kernels.jit import inlined, inner, kernel
 from daskem.kernels.products import triangle_times_strip
 from daskem.kernels.quadratics import Quadratics, QuadraticSums, Rowwise, add_row, row_distance
 from daskem.kernels.tiles import BLOCK, Array, aligned_zeros, smaller
 from daskem.kernels.vectors import (
     REGISTER_BYTES,
     STRIP,
+    Vector,
     if_above,
     item,
     lanes_above,
@@ -26,7 +27,7 @@ from daskem.kernels.vectors import (
 )
 
 _STRIP_ROWS = STRIP * REGISTER_BYTES // 4
-_BISECTIONS = 9
+_BISECTIONS, _FIRST_STAGE = 9, 128
 _NEGLIGIBLE = 12.0
 """A candidate that trails by so many nats is left out of the row's sum, which stays a lower bound."""
 
@@ -36,8 +37,10 @@ class Screening(NamedTuple):
 
     whiteners: Array
     """(components, axes, axes), lower triangular."""
+    corners: Array
+    """Those of the first four axes again, close together in memory."""
     terms: Array
-    """(components, axes + 2): the whitened mean, the factor of the squared distance, and the constant."""
+    """(components, 2 + axes): the constant, the factor of the squared distance, and the whitened mean."""
     margin: float
     """A component that trails a row's best by more is no candidate."""
 
@@ -57,37 +60,62 @@ class _Strip(NamedTuple):
     """Both (rows, candidates)."""
 
 
+@inlined
+def _less_squares(screen: Screening, whiteners: Array, k: int, i: int, columns: Array, score: Vector) -> Vector:
+    y0, y1, y2, y3 = triangle_times_strip(whiteners, k, i, columns, 0)
+    y0, y1 = y0 - item(screen.terms, (k, 2 + i)), y1 - item(screen.terms, (k, 3 + i))
+    y2, y3 = y2 - item(screen.terms, (k, 4 + i)), y3 - item(screen.terms, (k, 5 + i))
+    return score - y0 * y0 - y1 * y1 - y2 * y2 - y3 * y3
+
+
 @inner
-def _screen(screen: Screening, strip: _Strip, n_candidates: int) -> int:
-    """Find the survivors, and for each row the bar that at most so many pass. Return the number of survivors."""
-    columns, terms, n_axes, n_survivors = strip.columns, screen.terms, screen.whiteners.shape[1], 0
-    peak = splat_strip(columns, -np.inf)
-    for position in range(len(strip.order)):
-        k, bar, is_alive = item(strip.order, (position,)), peak - screen.margin, True
-        score = item(terms, (k, n_axes + 1)) - item(terms, (k, n_axes)) * load_strip(columns, (n_axes, 0))
-        for i in range(0, n_axes, BLOCK):
-            y0, y1, y2, y3 = triangle_times_strip(screen.whiteners, k, i, columns, 0)
-            y0, y1 = y0 - item(terms, (k, i)), y1 - item(terms, (k, i + 1))
-            y2, y3 = y2 - item(terms, (k, i + 2)), y3 - item(terms, (k, i + 3))
-            score = score - y0 * y0 - y1 * y1 - y2 * y2 - y3 * y3
-            if not lanes_above(score, bar):
-                is_alive = False
-                break
-        if is_alive:
+def _screen_some(screen: Screening, strip: _Strip, start: int, end: int, n_survivors: int) -> int:
+    """Add the components at these positions that pass some row's bar to the survivors."""
+    columns, terms, n_axes, bars = strip.columns, screen.terms, screen.whiteners.shape[1], load_strip(strip.bars, (0,))
+    for position in range(start, end):
+        k, i = item(strip.order, (position,)), BLOCK
+        score = item(terms, (k, 0)) - item(terms, (k, 1)) * load_strip(columns, (n_axes, 0))
+        score = _less_squares(screen, screen.corners, k, 0, columns, score)
+        while i < n_axes and lanes_above(score, bars):
+            score, i = _less_squares(screen, screen.whiteners, k, i, columns, score), i + BLOCK
+        if lanes_above(score, bars):
             store(strip.screened, (n_survivors, 0), score)
-            strip.survivors[n_survivors], peak = position, if_above(score, peak, score, peak)
+            strip.survivors[n_survivors] = position
             n_survivors += 1
-    # Bisection keeps `high` passed by few enough. The first trial is the margin itself.
-    high, step = peak - screen.margin / 2**_BISECTIONS, screen.margin
+    return n_survivors
+
+
+@inner
+def _raise_bars(strip: _Strip, n_survivors: int, margin: float) -> int:
+    """By bisection, until few enough pass each. Drop the survivors that then pass none."""
+    screened, peak, n_left = strip.screened, splat_strip(strip.screened, -np.inf), 0
+    for slot in range(n_survivors):
+        peak = if_above(load_strip(screened, (slot, 0)), peak, load_strip(screened, (slot, 0)), peak)
+    lowest, step = load_strip(strip.bars, (0,)), margin
+    lowest = if_above(lowest, peak - margin, lowest, peak - margin)
+    bars = peak - margin / 2**_BISECTIONS
     for _ in range(_BISECTIONS):
-        trial, count = high - step, splat_strip(columns, 0.0)
+        trial, count = if_above(lowest, bars - step, lowest, bars - step), splat_strip(screened, 0.0)
         for slot in range(n_survivors):
-            count += if_above(load_strip(strip.screened, (slot, 0)), trial, 1.0, 0.0)
-        high, step = (
-            if_above(count, n_candidates, high, if_above(peak - screen.margin * 1.01, trial, high, trial)),
-            step / 2,
-        )
-    store(strip.bars, (0,), high)
+            count += if_above(load_strip(screened, (slot, 0)), trial, 1.0, 0.0)
+        bars, step = if_above(count, strip.scores.shape[1], bars, trial), step / 2
+    store(strip.bars, (0,), bars)
+    for slot in range(n_survivors):
+        score = load_strip(screened, (slot, 0))
+        store(screened, (n_left, 0), score)
+        strip.survivors[n_left] = strip.survivors[slot]
+        n_left += lanes_above(score, bars) != 0
+    return n_left
+
+
+@inner
+def _screen(screen: Screening, strip: _Strip) -> int:
+    """Find each row's bar, and the components that pass any. Return their number."""
+    store(strip.bars, (0,), splat_strip(strip.bars, -np.inf))
+    start, end, n_survivors = 0, _FIRST_STAGE, 0
+    while start < len(strip.order):
+        n_survivors = _screen_some(screen, strip, start, smaller(end, len(strip.order)), n_survivors)
+        start, end, n_survivors = end, 3 * end, _raise_bars(strip, n_survivors, screen.margin)
     return n_survivors
 
 
@@ -143,10 +171,10 @@ def _e_step(
         for t in range(_STRIP_ROWS):
             source, strip.n_listed[t] = order[start + smaller(t, n_rows - 1)], 0
             for j in range(values.shape[1]):
-                work.values[t, j] = item(values, (source, j))
+                work.values[t, j] = values[source, j]
             for j in range(points.shape[1]):
                 strip.columns[j, t] = item(points, (source, j))
-        _score_candidates(components, constants, strip, work, _screen(screen, strip, strip.scores.shape[1]))
+        _score_candidates(components, constants, strip, work, _screen(screen, strip))
         for t in range(n_rows):
             if strip.n_listed[t] == 0:  # too far out for float32. Any component gives a lower bound
                 k = strip.order[0]

@@ -50,14 +50,14 @@ class MarginalScreen(Record):
         covariances, centres = family.projected(params.components, axes * scales[:, None]), offsets @ axes
         whiteners = np.linalg.inv(np.linalg.cholesky(covariances + 1e-9 * covariances * np.eye(n_axes)))
         terms = np.zeros((n_components, (width := round_up(n_axes)) + 2))
-        terms[:, :n_axes] = np.einsum("kij,kj->ki", whiteners, centres) / 2**0.5
-        terms[:, -1] = params.log_weights + np.log(whiteners.diagonal(axis1=1, axis2=2)).sum(axis=1)
+        terms[:, 2 : 2 + n_axes] = np.einsum("kij,kj->ki", whiteners, centres) / 2**0.5
+        terms[:, 0] = params.log_weights + np.log(whiteners.diagonal(axis1=1, axis2=2)).sum(axis=1)
         if n_others := n_features - n_axes:
             in_all = np.vecdot(offsets, offsets) + variances @ scales**2
             on_axes = np.vecdot(centres, centres) + np.trace(covariances, axis1=1, axis2=2)
             off_axes = np.maximum(in_all - on_axes, 1e-6 * in_all) / n_others
-            terms[:, -2] = _OFF_AXES / 2 / off_axes
-            terms[:, -1] -= _OFF_AXES / 2 * n_others * np.log(off_axes)
+            terms[:, 1] = _OFF_AXES / 2 / off_axes
+            terms[:, 0] -= _OFF_AXES / 2 * n_others * np.log(off_axes)
         whiteners = np.broadcast_to(np.tril(whiteners) / 2**0.5, (n_components, n_axes, n_axes))
         return MarginalScreen(
             origin,
@@ -77,7 +77,12 @@ class MarginalScreen(Record):
 
     def for_kernels(self, n_candidates: int) -> Screening:
         sees_all = len(self.origin) <= _AXES
-        return Screening(self.whiteners, self.terms, _EXACT_MARGIN if sees_all else _MARGIN + n_candidates)
+        return Screening(
+            self.whiteners,
+            self.whiteners[:, :BLOCK, :BLOCK].copy(),
+            self.terms,
+            _EXACT_MARGIN if sees_all else _MARGIN + n_candidates,
+        )
 
 
 def _leading_axes(rows: Array, count: int) -> Array:
