@@ -14,6 +14,7 @@ SUITES = [
     "defaults",
     "search",
     "wide",
+    "statisticians",
     "models",
     "interfaces",
     "cluster",

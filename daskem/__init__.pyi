@@ -7,7 +7,10 @@ from .data import describe as describe
 from .data import open as open
 from .engine.fitting import Progress as Progress
 from .estimators.base import DegenerateFitWarning as DegenerateFitWarning
+from .estimators.bootstrap import Bootstrap as Bootstrap
+from .estimators.bootstrap import bootstrap as bootstrap
 from .estimators.catalogue import ESTIMATORS as ESTIMATORS
+from .estimators.classifier import MixtureClassifier as MixtureClassifier
 from .estimators.custom import FamilyMixture as FamilyMixture
 from .estimators.custom import ModelEstimator as ModelEstimator
 from .estimators.custom import fit as fit
@@ -23,6 +26,7 @@ from .estimators.mixtures.discrete import CategoricalMixture as CategoricalMixtu
 from .estimators.mixtures.discrete import PoissonMixture as PoissonMixture
 from .estimators.mixtures.factor import FactorMixture as FactorMixture
 from .estimators.mixtures.gaussian import GaussianMixture as GaussianMixture
+from .estimators.mixtures.mixed import MixedMixture as MixedMixture
 from .estimators.mixtures.student import StudentTMixture as StudentTMixture
 from .estimators.previews import as_array as as_array
 from .estimators.previews import sample_rows as sample_rows

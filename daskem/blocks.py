@@ -1,6 +1,6 @@
 """Rows as models see them."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Self
@@ -11,7 +11,9 @@ from daskem.records import Array, Record, Tree
 
 CONTINUES, STARTS, RESUMES = 0, 1, 2
 """What `Block.breaks` holds. A row resumes a sequence where a sample has left out the rows before it."""
-MOST_CATEGORIES = 2**20
+MOST_CATEGORIES, _SURELY_CATEGORIES = 2**20, 100
+KNOWN_LABELS = "daskem labels"
+"""The side column of the components that rows are known to come from."""
 
 
 class Block(Record):
@@ -68,6 +70,10 @@ class Block(Record):
 
         return type(self)(*map(pick, self.as_dict().values()))
 
+    def of_features(self, features: Array) -> "Block":
+        values = self.stored[:, features]
+        return self.replace(stored=values, has_missing=self.has_missing and bool(np.isnan(values).any()))
+
     def without_gaps(self) -> "Block":
         """The observed rows, as independent ones."""
         rows = self if self.observed is None else self[self.observed]
@@ -110,8 +116,41 @@ class Survey:
     """Gives a model's statistics of all rows at some parameters, for a pass. None where there are no passes."""
     n_holes: Array | None = None
     """The missing cells of each feature."""
-    codes: tuple[Array, ...] | None = None
-    """The whole numbers that occur in each feature, for a model whose footprint `lists_codes`."""
+    codes: tuple[Array | None, ...] | None = None
+    """The whole numbers that occur in each feature that has no others, for a model whose footprint `lists_codes`."""
+    labels: Mapping[int, tuple[Tree, ...]] = field(default_factory=dict)
+    """For the features that stand for text or categories, by position, what each code stands for."""
+
+    def of_features(self, features: Array) -> "Survey":
+        names = tuple(self.feature_names[j] if self.feature_names else str(j) for j in features)
+        codes = self.codes and tuple(self.codes[j] for j in features)
+        labels = {place: self.labels[j] for place, j in enumerate(features.tolist()) if j in self.labels}
+        sample = self.sample.of_features(features)
+        return Survey(sample, self.low[features], self.high[features], self.n_rows, names, codes=codes, labels=labels)
+
+
+def refuse_ids(column: str, n_values: int, n_rows: int) -> None:
+    if n_values > min(MOST_CATEGORIES, max(n_rows // 2, _SURELY_CATEGORIES)):
+        raise ValueError(
+            f"The data in {column} has {n_values:,} different values in {n_rows:,} rows, as ids would, which are too "
+            "many categories. Leave it out with daskem.open(..., variables=) (--variables)."
+        )
+
+
+def known_labels(block: Block) -> Array | None:
+    """Whole numbers, with -1 for unknown."""
+    if (given := block.side.get(KNOWN_LABELS)) is None:
+        return None
+    try:
+        numbers = np.nan_to_num(np.asarray(given, float), nan=-1, posinf=-2, neginf=-2)
+    except (TypeError, ValueError) as error:
+        raise ValueError(
+            f"labels must be numbers of components ({error}). For named classes use MixtureClassifier."
+        ) from None
+    if (is_bad := (numbers < -1) | (numbers > 2**31) | (numbers != np.floor(numbers))).any():
+        raise ValueError(f"labels must be numbers of components, with -1 or null for unknown, not {given[is_bad][0]}.")
+    result: Array = numbers.astype(np.intp)
+    return result
 
 
 def name_columns(columns: int | np.integer | Sequence[int] | Array, feature_names: tuple[str, ...] | None) -> str:

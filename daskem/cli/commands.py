@@ -11,7 +11,7 @@ from daskem.cli import options as shared
 from daskem.cli.plotting import plot
 from daskem.cli.progress import fit_bars, task_bars
 
-_COVARIANCE_HELP = "full, tied, diag or spherical."
+_COVARIANCE_HELP = "full, tied, diag, spherical, or one of mclust's EII to VVV."
 _model_argument = click.argument("model_file", metavar="MODEL")
 _overwrite_option = click.option("--overwrite", is_flag=True, help="Replace an existing output.")
 
@@ -32,22 +32,41 @@ daskem_command.add_command(plot)
 @click.argument("data")
 @click.option("-k", "--components", "n_components", type=int, required=True, help="Components or states.")
 @click.option("--covariance-type", help=_COVARIANCE_HELP)
+@click.option("--bootstrap", "n_replicates", type=click.IntRange(2), help="Show errors from so many refits.")
+@click.option("--classes", help="A variable, column or path of classes. Fits a classifier, with a mixture for each.")
 @shared.model_options
 @shared.data_options
-def fit(data: str, output: str | None, overwrite: bool, lengths: str | None, **options: Any) -> None:
+def fit(
+    data: str,
+    output: str | None,
+    overwrite: bool,
+    lengths: str | None,
+    labels: str | None,
+    n_replicates: int | None,
+    classes: str | None,
+    **options: Any,
+) -> None:
     """Fit a model and save it."""
     output, options["checkpoint"] = (shared.located(each, data, options) for each in (output, options["checkpoint"]))
     with shared.opened(data, options) as rows, fit_bars() as callback:
         path = shared.model_destination(output, overwrite, rows, options["checkpoint"])
         model = shared.make_estimator(callback=callback, **options)
-        model.fit(rows, **shared.sequence_options(model, lengths)).save(path, overwrite=overwrite)
-    click.echo(f"{model}\nSaved to {path}")
+        given = shared.fit_options(model, lengths, labels)
+        if (classes or n_replicates) and (shared.is_hmm(model) or (classes and (labels or n_replicates))):
+            raise click.UsageError(
+                "--bootstrap and --classes are for mixtures, and --classes goes with neither it nor --labels."
+            )
+        model = daskem.MixtureClassifier(model).fit(rows, classes) if classes else model.fit(rows, **given)
+        model.save(path, overwrite=overwrite)
+        click.echo(f"{model}\nSaved to {path}")
+        if n_replicates:
+            click.echo(f"\n{daskem.bootstrap(model, rows, n_replicates, options['random_state'], **given)}")
 
 
 @daskem_command.command()
 @click.argument("data")
 @click.option("-k", "--components", required=True, callback=shared.numbers, help="Such as 2:12, with both ends.")
-@click.option("--covariance-type", help=f"Any of these, by commas: {_COVARIANCE_HELP}")
+@click.option("--covariance-type", help=f"all, or any of these by commas: {_COVARIANCE_HELP}")
 @click.option("--criterion", type=click.Choice(["bic", "aic", "icl", "heldout"]), default="bic", show_default=True)
 @click.option("--plot", "picture", type=click.Path(dir_okay=False), help="Draw the criterion to this file.")
 @shared.model_options
@@ -61,10 +80,15 @@ def select(
     output: str | None,
     overwrite: bool,
     lengths: str | None,
+    labels: str | None,
     **options: Any,
 ) -> None:
     """Choose the number of components, and save the best model."""
-    choices = {"covariance_type": covariance_type.split(",")} if covariance_type else {}
+    choices = (
+        {"covariance_type": covariance_type if covariance_type == "all" else covariance_type.split(",")}
+        if covariance_type
+        else {}
+    )
     output, options["checkpoint"] = (shared.located(each, data, options) for each in (output, options["checkpoint"]))
     with shared.opened(data, options) as rows, fit_bars() as callback:
         path = shared.model_destination(output, overwrite, rows, options["checkpoint"])
@@ -72,8 +96,8 @@ def select(
             daskem.plot.check_format(picture)
             daskem.check_destination(rows, picture, overwrite)
         model = shared.make_estimator(callback=callback, **options)
-        sequences = shared.sequence_options(model, lengths)
-        selection = daskem.select(model, rows, criterion=criterion, n_components=components, **choices, **sequences)
+        given = shared.fit_options(model, lengths, labels)
+        selection = daskem.select(model, rows, criterion=criterion, n_components=components, **choices, **given)
         selection.best_.save(path, overwrite=overwrite)
     click.echo(f"{selection}\n\n{selection.best_}\nSaved to {path}")
     if picture:

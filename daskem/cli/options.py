@@ -104,8 +104,8 @@ model_options = _together(
         "model_name",
         default="gaussian",
         show_default=True,
-        help="gaussian, bayesian-gaussian, student-t, bernoulli, categorical, poisson, gaussian-hmm, "
-        "bernoulli-hmm, categorical-hmm or poisson-hmm.",
+        help="gaussian, bayesian-gaussian, student-t, factor, bernoulli, categorical, poisson, mixed, gaussian-hmm, "
+        "bernoulli-hmm, categorical-hmm, poisson-hmm, gmm-hmm or autoregressive-hmm.",
     ),
     click.option("--algorithm", type=click.Choice(["auto", "em", "online"])),
     click.option("--tol", type=float, help="The gain a row that may be left."),
@@ -117,6 +117,7 @@ model_options = _together(
     click.option("--set", "settings", multiple=True, callback=_pairs, help="NAME=VALUE: any estimator parameter."),
     click.option("-o", "--output", type=click.Path(dir_okay=False), help="The model file.  [default: model.npz]"),
     click.option("--overwrite", is_flag=True, help="Replace whatever file is there."),
+    click.option("--labels", help="A variable, column or path with the rows' known components, and else -1."),
     lengths_option,
 )
 
@@ -148,10 +149,20 @@ def scheduler(name: str) -> Any:
     return dask.config.set(scheduler=name, chunksize=1)  # or one process would get six tasks at a time
 
 
+def is_hmm(estimator: Any) -> bool:
+    return "n_iter" in estimator.get_params(deep=False)
+
+
+def fit_options(estimator: Any, lengths: str | None, labels: str | None) -> dict[str, Any]:
+    if labels and is_hmm(estimator):
+        raise click.UsageError("--labels is for mixtures.")
+    return sequence_options(estimator, lengths) | ({"labels": labels} if labels else {})
+
+
 def sequence_options(estimator: Any, path: str | None) -> dict[str, Any]:
     if path is None:
         return {}
-    if "n_iter" not in estimator.get_params():
+    if not is_hmm(estimator):
         raise click.UsageError("--lengths is for HMMs.")
     import numpy as np
 

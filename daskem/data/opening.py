@@ -108,10 +108,21 @@ def open(
     return rows if like is None else read_like(rows, getattr(like, "reading_", None), _names_of(like))
 
 
+def open_with_categories(source: Data, *columns: tuple[str, Data]) -> Rows:
+    """For models that take text."""
+    table = tables.of_text_array(source)
+    return with_columns(open(source if table is None else table), *columns).with_categories()
+
+
 def with_columns(rows: Rows, *columns: tuple[str, Data]) -> Rows:
     """With more side columns, which stay when the data is opened anew."""
     for name, column in columns:
-        if column is not None:
+        if column is None:
+            continue
+        opening, variables = rows.opening, (rows.reading and rows.reading.variables) or ()
+        if isinstance(column, str) and column in variables and opening and not (opening.variables or opening.like):
+            rows = opening._replace(columns=(*opening.columns, (name, column))).rows(None)  # it is no feature after all
+        else:
             rows = rows.attach(name, column)
             rows.opening = rows.opening and rows.opening._replace(columns=(*rows.opening.columns, (name, column)))
     return rows
@@ -146,6 +157,8 @@ class Opening(NamedTuple):
 
     def rows(self, like: Reading | None) -> Rows:
         source = self.source
+        if like and like.categories and (table := tables.of_text_array(source)) is not None:
+            return self._replace(source=table).rows(like)
         if not any(isinstance(each, str) and "://" in each for each in (source, *dict(self.columns).values())):
             _refuse({"storage_options": self.storage_options or None}, "anything but a URL")
         if isinstance(source, list | tuple) and source and isinstance(source[0], str | os.PathLike):
@@ -181,7 +194,7 @@ class Opening(NamedTuple):
 
     def _table_rows(self, table: Table, nodata: float | None, like: Reading | None) -> Rows:
         _refuse({"feature_dims": self.feature_dims, "absent_chunks": self.absent_chunks}, "a table")
-        rows = TableRows(table, nodata)
+        rows = TableRows(table, nodata, categories=(like and like.categories) or {})
         if self.variables is not None:
             return rows.with_features(self.variables)
         if like and like.variables and find_names(like.variables, list(table.columns)) is not None:  # noqa: SIM102

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
+from math import nan
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
 import numpy as np
@@ -54,6 +55,8 @@ class Output:
     axis: str | None = None
     labels: Sequence[str | int] = field(default=())
     """The coordinates of the new axis."""
+    fill: object = nan
+    """What a row that is left out gets."""
 
 
 Result = TypeVar("Result")
@@ -61,6 +64,9 @@ RowWork = Callable[[Block, int, Box | None], Result]
 """Takes a block with its part's number and region."""
 RowFunction = RowWork[Mapping[str, Array]]
 """Gives an array with a leading row axis for each output."""
+
+
+Label: TypeAlias = str | int | float
 
 
 class Reading(Record):
@@ -76,6 +82,8 @@ class Reading(Record):
     feature_axes: tuple[int, ...] = ()
     n_axes: int = 0
     """Both only for a single array."""
+    categories: dict[str, tuple[Label, ...]] | None = None
+    """For the columns of a table that are read as codes, what each code stands for."""
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -130,6 +138,15 @@ class Rows(ABC):
     @abstractmethod
     def with_features(self, names: Sequence[str]) -> "Rows":
         """The features of these names, in this order. Only for data that `answers_to` them."""
+
+    def with_categories(self) -> "Rows":
+        """With a table's text, boolean and category columns as codes. Listing their values costs a read."""
+        return self
+
+    @property
+    def labels_by_feature(self) -> dict[int, tuple[Label, ...]]:
+        """For the features that are codes, by position, what each code stands for."""
+        return {}
 
     def answers_to(self, names: Sequence[str]) -> bool:
         """Whether the features are to be picked by these names, and not taken by position."""

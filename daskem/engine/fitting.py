@@ -11,7 +11,7 @@ import numpy as np
 from daskem.blocks import Block, Survey
 from daskem.engine.checkpoint import Checkpoint
 from daskem.engine.limits import refuse_if_too_large
-from daskem.engine.loop import CONVERGED, Rule, Run, Stopping, iterate
+from daskem.engine.loop import CONVERGED, Rule, Run, Stopping, advance_all, iterate, requests_of
 from daskem.engine.passes.dataset import Dataset, sample_capacity, survey_of
 from daskem.engine.passes.evaluation import Evaluation, Request
 from daskem.engine.passes.sampling import Sample
@@ -144,7 +144,8 @@ class Fitting:
 
     def survey(self) -> Survey:
         if self._survey is None:
-            self._survey = survey_of(self.sample(), self.data.rows.feature_names)
+            rows = self.data.rows
+            self._survey = replace(survey_of(self.sample(), rows.feature_names), labels=rows.labels_by_feature)
             if self.problems[0].algorithm != "online":
                 self._survey = replace(self._survey, e_step=self._statistics)
         return self._survey
@@ -194,6 +195,13 @@ class Fitting:
 
     def _is_crowded(self, owner: int) -> bool:
         return self.models[owner].footprint(self.data.rows.n_features).is_crowded
+
+    def requests(self) -> list[Request]:
+        """For a caller that makes the passes itself, and hands their results to `advance`."""
+        return requests_of(self.rules, self.runs)
+
+    def advance(self, evaluations: list[Evaluation]) -> None:
+        advance_all(self.rules, self.runs, evaluations)
 
     def best_run(self, owner: int) -> Run:
         """Never below the first, and with no more collapse than that."""

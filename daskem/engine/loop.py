@@ -126,11 +126,20 @@ def iterate(
     rules: Sequence[Rule], runs: list[Run], evaluate: Callable[[list[Request]], list[Evaluation]]
 ) -> Iterator[None]:
     """Advance `runs` in place, and yield after each pass. The caller may stop runs in between."""
-    while active := [number for number, run in enumerate(runs) if run.stop_reason is None]:
-        evaluations = evaluate([rules[number].request(runs[number]) for number in active])
-        for number, evaluation in zip(active, evaluations, strict=True):
-            runs[number] = rules[number].step(runs[number], evaluation)
+    while requests := requests_of(rules, runs):
+        advance_all(rules, runs, evaluate(requests))
         yield
+
+
+def requests_of(rules: Sequence[Rule], runs: Sequence[Run]) -> list[Request]:
+    """Of the runs that have not stopped."""
+    return [rule.request(run) for rule, run in zip(rules, runs, strict=True) if run.stop_reason is None]
+
+
+def advance_all(rules: Sequence[Rule], runs: list[Run], evaluations: Sequence[Evaluation]) -> None:
+    active = [number for number, run in enumerate(runs) if run.stop_reason is None]
+    for number, evaluation in zip(active, evaluations, strict=True):
+        runs[number] = rules[number].step(runs[number], evaluation)
 
 
 def finish(rule: Rule, run: Run, evaluate: Callable[[list[Request]], list[Evaluation]]) -> Run:

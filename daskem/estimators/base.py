@@ -104,6 +104,10 @@ class Estimator(BaseEstimator, ABC, Generic[ModelKind]):  # type: ignore[misc]
         super().__init_subclass__()
         cls.__doc__ = with_inherited_entries(cls.__doc__, [base.__doc__ for base in cls.__bases__])
 
+    @property
+    def _takes_text(self) -> bool:
+        return False
+
     _not_saved: ClassVar = ("checkpoint", "callback")
     """Settings that belong to one run on one machine."""
 
@@ -274,14 +278,14 @@ class Estimator(BaseEstimator, ABC, Generic[ModelKind]):  # type: ignore[misc]
         `storage_options` go to fsspec for a URL.
         """
         self._require_fit()
-        path = locate(path, storage_options)
-        if not overwrite:
-            archive.refuse_to_replace_other_files(path, "model")
-        archive.write(
-            path,
-            "model",
-            {"class": type(self).__name__, "settings": self._aligned(self._names)._settings(), "state": self._state()},
-        )
+        save_model(self._content(), path, overwrite, storage_options)
+
+    def _content(self) -> dict[str, Tree]:
+        return {
+            "class": type(self).__name__,
+            "settings": self._aligned(self._names)._settings(),
+            "state": self._state(),
+        }
 
     def to_dict(self) -> dict[str, Tree]:
         """The fitted attributes as lists and numbers for JSON, named without their underscore."""
@@ -321,6 +325,13 @@ class Estimator(BaseEstimator, ABC, Generic[ModelKind]):  # type: ignore[misc]
         return tags
 
 
+def save_model(content: dict[str, Tree], path: PathLike, overwrite: bool, storage_options: StorageOptions) -> None:
+    path = locate(path, storage_options)
+    if not overwrite:
+        archive.refuse_to_replace_other_files(path, "model")
+    archive.write(path, "model", content)
+
+
 def warn(message: str, category: type[Warning]) -> None:
     """Point at the user's line, however deep in daskem the warning arises."""
     modules = (frame.f_globals.get("__package__") or "" for frame, _ in traceback.walk_stack(sys._getframe()))
@@ -352,6 +363,8 @@ def matched(rows: Rows, n_features: int, reader: str) -> Rows:
 def _listed(value: object) -> Tree:
     if isinstance(value, np.ndarray | np.generic):
         return value.tolist()
+    if isinstance(value, dict):
+        return {key: _listed(each) for key, each in value.items()}
     return [_listed(each) for each in value] if isinstance(value, tuple | list) else value
 
 

@@ -6,6 +6,7 @@ from daskem.estimators.mixtures.bayesian import BayesianGaussianMixture
 from daskem.estimators.mixtures.discrete import BernoulliMixture, CategoricalMixture, PoissonMixture
 from daskem.estimators.mixtures.factor import FactorMixture
 from daskem.estimators.mixtures.gaussian import GaussianMixture
+from daskem.estimators.mixtures.mixed import MixedMixture
 from daskem.estimators.mixtures.student import StudentTMixture
 
 ESTIMATORS: dict[str, type[Estimator]] = {
@@ -16,6 +17,7 @@ ESTIMATORS: dict[str, type[Estimator]] = {
     "bernoulli": BernoulliMixture,
     "categorical": CategoricalMixture,
     "poisson": PoissonMixture,
+    "mixed": MixedMixture,
     "gaussian-hmm": GaussianHMM,
     "bernoulli-hmm": BernoulliHMM,
     "categorical-hmm": CategoricalHMM,

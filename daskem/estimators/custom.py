@@ -98,6 +98,10 @@ class FamilyMixture(MixtureEstimator):
     def _model(self, n_features: int) -> Mixture:
         return Mixture(self.family, self.n_components, self.init_params, given_missing=self.missing)
 
+    @property
+    def _takes_text(self) -> bool:
+        return self.family.takes_text
+
     def _family(self, n_features: int) -> Family:
         return self.family
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from daskem.records import Array
 
-_MAX_ROWS, _MAX_FEATURES = 40, 6
+MAX_ROWS, _MAX_FEATURES = 40, 6
 
 
 def by_feature(title: str, values: Array, names: Sequence[str] | None) -> dict[str, Array]:
@@ -17,6 +17,15 @@ def by_feature(title: str, values: Array, names: Sequence[str] | None) -> dict[s
     if len(labels) > _MAX_FEATURES:
         columns[f"{title}: {len(labels) - _MAX_FEATURES} more"] = np.full(len(values), "…")
     return columns
+
+
+def by_answer(categories: Sequence[Array], tables: Sequence[Array], names: Sequence[str] | None) -> dict[str, Array]:
+    """Each component's likeliest category of the first few features, with its probability."""
+    cells = [
+        [f"{labels[row.argmax()]} ({row.max():.0%})" for row in table]
+        for labels, table in zip(categories, tables, strict=True)
+    ]
+    return by_feature("mode", np.array(cells).T, names)
 
 
 def passes(count: int) -> str:
@@ -34,23 +43,23 @@ def _cell(value: object) -> str:
     return printable(str(value))
 
 
-def _cells(columns: Mapping[str, Array]) -> list[list[str]]:
+def _cells(columns: Mapping[str, Array], max_rows: int) -> list[list[str]]:
     rows = [[_cell(value) for value in row] for row in zip(*columns.values(), strict=True)]
-    if len(rows) > _MAX_ROWS:
-        rows[_MAX_ROWS:] = [[f"{len(rows) - _MAX_ROWS} more", *["…"] * (len(columns) - 1)]]
+    if len(rows) > max_rows:
+        rows[max_rows:] = [[f"{len(rows) - max_rows} more", *["…"] * (len(columns) - 1)]]
     return [[printable(name) for name in columns], *rows] if columns else []
 
 
-def as_text(headline: str, columns: Mapping[str, Array]) -> str:
-    cells = _cells(columns)
+def as_text(headline: str, columns: Mapping[str, Array], max_rows: int = MAX_ROWS) -> str:
+    cells = _cells(columns, max_rows)
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     return "\n".join([headline, *("  ".join(map(str.rjust, row, widths)) for row in cells)])
 
 
-def as_html(headline: str, columns: Mapping[str, Array]) -> str:
+def as_html(headline: str, columns: Mapping[str, Array], max_rows: int = MAX_ROWS) -> str:
     lines = [
         "".join(f"<{tag}>{html.escape(cell)}</{tag}>" for cell in row)
-        for number, row in enumerate(_cells(columns))
+        for number, row in enumerate(_cells(columns, max_rows))
         for tag in ["td" if number else "th"]
     ]
     return f"<table><caption>{html.escape(headline)}</caption>{''.join(f'<tr>{line}</tr>' for line in lines)}</table>"

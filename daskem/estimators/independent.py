@@ -10,18 +10,20 @@ from typing import Any, Self, cast
 import numpy as np
 
 from daskem import data
+from daskem.blocks import KNOWN_LABELS
 from daskem.data import Rows
+from daskem.data.assembly import SAMPLE_WEIGHT
 from daskem.data.opening import with_columns
 from daskem.data.rows import Data
 from daskem.engine.fitting import Fit, Fitting, Problem, Start
 from daskem.engine.loop import Run, Scored, no_rows_message
 from daskem.engine.passes.dataset import Dataset, fit_resources, sample_capacity
-from daskem.engine.passes.evaluation import Evaluation, Request
+from daskem.engine.passes.evaluation import Evaluation, Request, e_step_job
 from daskem.engine.passes.evidence import Evidence, amount
 from daskem.engine.passes.grouping import GROUPS, ByGroup
 from daskem.engine.passes.stream import Stream, evaluate_batch
 from daskem.engine.rules.stepwise import Stepwise
-from daskem.estimators.base import Estimator, ModelKind, given_start, information, matched, weighted
+from daskem.estimators.base import Estimator, ModelKind, given_start, information, matched
 from daskem.estimators.settings import BOOLEAN, check_settings, integer, number, setting
 from daskem.records import Record, Tree
 
@@ -83,18 +85,21 @@ class IndependentRowsEstimator(Estimator[ModelKind]):
         start = partial(given_start, self._parameters()) if self._is_warm() else self._start(n_features)
         return self._posed(n_features, start, self.max_iter, self.learning_decay)
 
-    def _open_to_fit(self, X: Data, sample_weight: Data = None, goes_on: bool = False) -> Rows:
+    def _open_to_fit(self, X: Data, sample_weight: Data = None, labels: Data = None, goes_on: bool = False) -> Rows:
         check_settings(self)
+        columns = (SAMPLE_WEIGHT, sample_weight), (KNOWN_LABELS, labels)
         if not (goes_on or self._is_warm()):
-            return weighted(X, sample_weight)
+            return data.open_with_categories(X, *columns) if self._takes_text else with_columns(data.open(X), *columns)
         try:
             self._check_state()
         except ValueError as error:
             raise ValueError(f"warm_start and partial_fit need the settings of the last fit: {error}") from None
-        return self._open(X, sample_weight)
+        return self._open(with_columns(data.open(X, like=self), *columns))
 
-    def _training_data(self, X: Data, sample_weight: Data = None) -> AbstractContextManager[Dataset]:
-        return self._dataset(self._open_to_fit(X, sample_weight))
+    def _training_data(
+        self, X: Data, sample_weight: Data = None, labels: Data = None
+    ) -> AbstractContextManager[Dataset]:
+        return self._dataset(self._open_to_fit(X, sample_weight, labels))
 
     def _adopt(self, fit: Fit, rows: Rows, quietly: bool = False) -> None:
         self.lower_bounds_ = fit.history[1:].tolist()
@@ -102,7 +107,7 @@ class IndependentRowsEstimator(Estimator[ModelKind]):
         self._stream: tuple[Stepwise, Run] | None = None
         super()._adopt(fit, rows, quietly)
 
-    def fit(self, X: Data, y: object = None, sample_weight: Data = None) -> Self:
+    def fit(self, X: Data, y: object = None, sample_weight: Data = None, labels: Data = None) -> Self:
         """Fit the model by EM.
 
         Parameters
@@ -112,10 +117,14 @@ class IndependentRowsEstimator(Estimator[ModelKind]):
         y : ignored
         sample_weight : array, optional
             Whole numbers say how often each row occurred. With any fraction among them, all are relative weights.
+        labels : array, path, or name of a column or variable, optional
+            For a mixture, the number of each row's component where it is known, and else -1 or null.
         """
         if isinstance(X, Iterator):
+            if labels is not None:
+                raise ValueError("Give batches with labels to partial_fit, one by one.")
             return self._fit_batches(X, sample_weight)
-        rows = self._open_to_fit(X, sample_weight)
+        rows = self._open_to_fit(X, sample_weight, labels)
         if self.algorithm == "online":
             with fit_resources() as resources:
                 self._fit_on(Stream(rows, self._screen(rows), resources))
@@ -139,9 +148,9 @@ class IndependentRowsEstimator(Estimator[ModelKind]):
             self._fit_on(Stream(rows, self._screen(rows), resources, later))
         return self
 
-    def partial_fit(self, X: Data, y: object = None, sample_weight: Data = None) -> Self:
+    def partial_fit(self, X: Data, y: object = None, sample_weight: Data = None, labels: Data = None) -> Self:
         """Update the model with one batch, by stepwise EM. It goes on from any earlier fit."""
-        rows = self._open_to_fit(X, sample_weight, goes_on=hasattr(self, "converged_"))
+        rows = self._open_to_fit(X, sample_weight, labels, goes_on=hasattr(self, "converged_"))
         with self._dataset(rows) as dataset:
             rule, run = getattr(self, "_stream", None) or self._begin_stream(dataset)
             rule.decay = self.learning_decay
@@ -187,8 +196,9 @@ class IndependentRowsEstimator(Estimator[ModelKind]):
         request = Request(self._fitted_model(), self._parameters())
         with self._dataset(rows) as dataset:
             if groups is not None:
-                by_group = dataset.reads.run(ByGroup(request, request.model.footprint(rows.n_features)))
-                return {label: Statistics.of(by_group[label]) for label in sorted(by_group)}
+                job = e_step_job(dataset.reads, [request])
+                by_group = dataset.reads.run(ByGroup(job, footprint=job.footprint))
+                return {label: Statistics.of(by_group[label][0]) for label in sorted(by_group)}
             (evaluation,) = dataset.evaluate([request])
         if evaluation.statistics is None:
             raise ValueError(no_rows_message(evaluation.n_masked))

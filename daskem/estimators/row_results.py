@@ -22,7 +22,9 @@ def outputs_for(wanted: Collection[str], n_components: int, label_dtype: type = 
     return {
         name: Output(np.float64, "component", range(n_components))
         if name == "probability"
-        else Output(label_dtype if name == "label" else np.float64)
+        else Output(label_dtype, fill=-1)
+        if name == "label"
+        else Output(np.float64)
         for name in wanted
     }
 
@@ -34,8 +36,8 @@ def map_screened(
     outputs: Mapping[str, Output],
     places: Places = Places(),  # noqa: B008
 ) -> dict[str, RowResult]:
-    """`rows.map` for a function of screened rows. Those that are left out get the label -1 and NaN for the rest."""
-    return rows.map(partial(_on_part, screen, function, places), outputs)
+    """`rows.map` for a function of screened rows. Those that are left out get each output's fill."""
+    return rows.map(partial(_on_part, screen, function, places, dict(outputs)), outputs)
 
 
 def map_to_values(rows: Rows, function: Callable[[Block], Array]) -> RowResult:
@@ -52,6 +54,7 @@ def _on_part(
     screen: Screen,
     function: Callable[[Block, Place], Mapping[str, Array]],
     places: Places,
+    outputs: Mapping[str, Output],
     read: Block,
     number: int,
     region: Box | None,
@@ -63,13 +66,13 @@ def _on_part(
     if place.kept is None:
         return results
     filled = {}
-    for name, values in results.items():
-        filled[name] = np.full((place.n_read, *values.shape[1:]), -1 if name == "label" else np.nan, values.dtype)
-        filled[name][place.kept] = values
+    for name, output in outputs.items():
+        filled[name] = np.full((place.n_read, *results[name].shape[1:]), output.fill, output.dtype)
+        filled[name][place.kept] = results[name]
     return filled
 
 
-class Classifier:
+class Labelling:
     """`classify` and `write`, from one method that gives any results of rows."""
 
     _classified: tuple[str, ...]

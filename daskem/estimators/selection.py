@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -14,7 +15,8 @@ from scipy.special import entr
 
 from daskem.blocks import Block
 from daskem.data.rows import Data
-from daskem.engine.fitting import Fit, Fitting
+from daskem.engine.checkpoint import Checkpoint
+from daskem.engine.fitting import Fit, Fitting, Problem
 from daskem.engine.passes.dataset import Dataset
 from daskem.engine.passes.evaluation import Request
 from daskem.engine.passes.jobs import Listing
@@ -22,12 +24,16 @@ from daskem.engine.passes.screening import Holdout, Place
 from daskem.estimators import display
 from daskem.estimators.base import DegenerateFitWarning, Estimator, given_start, information, warn
 from daskem.estimators.settings import check_settings
+from daskem.estimators.shared_starts import SharedStarts
+from daskem.families.covariance import MCLUST_NAMES, PLAIN_NAMES
 from daskem.models.mixture import Mixture
 from daskem.records import Array, Tree
 
 CRITERIA = ("bic", "aic", "icl", "heldout")
 _VISIBLE = 2e-4
 """A change of this share of the range between the best and the worst candidate does not show in their curve."""
+_LEADERS = 3
+"""Of the candidates that shared their starts, so many get a search of their own as well."""
 _LEAST_MASS = 20
 """The rows that make a single value a cluster, and no accident."""
 
@@ -64,7 +70,10 @@ class Selection:
         sizes = self.table_.get("n_components")
         if sizes is not None and sizes.min() < sizes.max() == sizes[self.best_index_]:
             headline += ". It has the most components that were tried, so more may do better."
-        return headline, {"": marks} | self.table_
+        if len(marks) <= display.MAX_ROWS:
+            return headline, {"": marks} | self.table_
+        order = np.argsort(np.where(marks == "*", -np.inf, self.table_[self.criterion]), kind="stable")
+        return headline, {name: column[order] for name, column in ({"": marks} | self.table_).items()}
 
     def __repr__(self) -> str:
         return display.as_text(*self._shown())
@@ -80,6 +89,7 @@ def select(
     criterion: str = "bic",
     sample_weight: Data = None,
     lengths: ArrayLike | None = None,
+    labels: Data = None,
     **choices: Tree,
 ) -> Selection:
     """Fit a candidate for every combination of settings, in shared passes, and pick the best.
@@ -96,8 +106,11 @@ def select(
     sample_weight : array, optional
     lengths : array of int, optional
         For HMMs.
+    labels : array or name, optional
+        For mixtures, as in `fit`.
     **choices
         The values to try, such as `n_components=range(2, 13)` or `covariance_type=["full", "diag"]`.
+        `covariance_type="all"` tries mclust's 14 models.
     """
     if not isinstance(estimator, Estimator):
         raise ValueError(f"estimator must be a daskem estimator, such as GaussianMixture(), not {estimator!r}.")
@@ -107,12 +120,15 @@ def select(
         raise ValueError(f"All candidates share {sorted(fixed)}. Set that on the estimator.")
     if estimator.algorithm == "online" or isinstance(X, Iterator):
         raise ValueError("Selection compares exact likelihoods, which algorithm='online' and iterators do not give.")
+    if isinstance(choices.get("covariance_type"), str) and choices["covariance_type"] == "all":
+        choices["covariance_type"] = MCLUST_NAMES
     grid = {name: list(values) if _is_several(values) else [values] for name, values in choices.items()}
     combinations = [dict(zip(grid, values, strict=True)) for values in itertools.product(*grid.values())]
     if not combinations:
         raise ValueError("There are no candidates, because one of the choices is empty.")
     candidates = [_candidate(estimator, settings) for settings in combinations]
-    with candidates[0]._training_data(X, sample_weight, **({} if lengths is None else {"lengths": lengths})) as dataset:
+    options = {name: value for name, value in (("lengths", lengths), ("labels", labels)) if value is not None}
+    with candidates[0]._training_data(X, sample_weight, **options) as dataset:
         return _Contest(estimator, candidates, combinations, criterion, dataset).decide()
 
 
@@ -147,7 +163,10 @@ class _Contest:
         }
         seed = self.template._seed()
         checkpoint = self.template._aligned(training.rows.feature_names)._checkpoint(**identity)
-        fits = Fitting(problems, training, seed, checkpoint).run(self.template._report, self._referee)
+        sharing = self._with_shared_starts(problems)
+        fits = Fitting(sharing, training, seed, checkpoint).run(self.template._report, self._referee)
+        if sharing is not problems:
+            fits = self._with_leaders_searched(fits, problems, training, checkpoint)
         table = self._table(fits)
         handicaps = np.array([_handicap(fit) for fit in fits])
         in_units = handicaps / (2 * fits[0].total_weight) if self.criterion == "heldout" else handicaps
@@ -163,6 +182,28 @@ class _Contest:
             candidate._adopt(replace(fit.concluded(), n_passes=n_passes), self.dataset.rows, quietly=number != best)
         table["stop_reason"] = np.array([fit.stop_reason for fit in fits])
         return Selection(list(self.candidates), table, best, self.criterion)
+
+    def _with_shared_starts(self, problems: list[Problem]) -> list[Problem]:
+        """A search for each of many covariance models would find the same few partitions again and again."""
+        n_models = len({str(settings.get("covariance_type")) for settings in self.combinations})
+        is_plain = all(type(each.model) is Mixture and each.start is None and each.n_init == 1 for each in problems)
+        if n_models <= len(PLAIN_NAMES) or not is_plain or self.template.algorithm != "auto":
+            return problems
+        starts = defaultdict[str, SharedStarts](SharedStarts)
+        kinds = (repr(settings | {"covariance_type": None}) for settings in self.combinations)
+        return [replace(problem, start=starts[kind]) for problem, kind in zip(problems, kinds, strict=True)]
+
+    def _with_leaders_searched(
+        self, fits: list[Fit], problems: Sequence[Problem], training: Dataset, checkpoint: Checkpoint | None
+    ) -> list[Fit]:
+        def value(fit: Fit) -> float:
+            return self._penalised(fit, self.criterion) + _handicap(fit)
+
+        leaders = np.argsort(list(map(value, fits)), kind="stable")[:_LEADERS].tolist()
+        sequel = checkpoint and checkpoint.sequel("leaders", {"the leaders": leaders})
+        searched = Fitting([problems[number] for number in leaders], training, training.seed, sequel)
+        better = dict(zip(leaders, searched.run(self.template._report), strict=True))
+        return [min(fit, better.get(number, fit), key=value) for number, fit in enumerate(fits)]
 
     def _penalised(self, fit: Fit, criterion: str) -> float:
         """ICL is close to BIC, and the held-out score to AIC."""

@@ -6,31 +6,36 @@ Parameters and statistics are (components, categories) arrays, with the features
 import warnings
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 
-from daskem.blocks import MOST_CATEGORIES, Block, Survey, name_columns
+from daskem.blocks import MOST_CATEGORIES, Block, Survey, name_columns, refuse_ids
 from daskem.families.discrete import SOFTENING, DiscreteFamily, proportions, support_of
 from daskem.kernels.discrete import CategoricalPlan, CategoricalSums
 from daskem.kernels.draws import outcomes, running_shares
 from daskem.kernels.scans import recode
 from daskem.kernels.tiles import DOUBLE_LANES, aligned_zeros, round_up, tile_for
 from daskem.protocols import Footprint
-from daskem.records import Array
+from daskem.records import Array, Tree
 
 _MAX_COORDINATES = 256
-_SURELY_CATEGORIES = 1000
-"""Beyond so many, a column in which most values occur once is refused."""
 
 
 @dataclass(frozen=True)
 class Categorical(DiscreteFamily[CategoricalPlan, CategoricalSums, Array]):
+    """Independent features that each take one of several categories: whole numbers, or a table's text."""
+
+    takes_text: ClassVar = True
     n_categories: tuple[int, ...] | None = None
     """Of each feature. None until the data has told."""
     categories: tuple[Array, ...] | None = None
     """The codes of each feature, where they are those that occur. Any other then counts as missing."""
-    lists_codes: bool = False
+    lists_codes: bool = True
+    names: tuple[str, ...] | None = None
+    """Of the features, for messages."""
+    labels: tuple[tuple[Tree, ...] | None, ...] | None = None
+    """For each feature that was read from text, what its codes stand for."""
 
     def _positions(self, block: Block) -> Block:
         """The rows with each code's position in place of the code."""
@@ -39,8 +44,10 @@ class Categorical(DiscreteFamily[CategoricalPlan, CategoricalSums, Array]):
         firsts, positions = np.cumsum([0, *map(len, self.categories)]), np.empty(block.stored.shape)
         values = np.require(block.stored, block.stored.dtype if block.stored.dtype == np.int64 else float, ["C"])
         if (unseen := recode(values, np.concatenate(self.categories, dtype=float), firsts, positions)) >= 0:
-            message = f"Column {unseen} has categories that the fit did not see. They count as missing."
-            warnings.warn(message, stacklevel=2)
+            column = name_columns(unseen, self.names)
+            warnings.warn(
+                f"The data in {column} has categories that the fit did not see. They count as missing.", stacklevel=2
+            )
         return Block(positions, block.stored_weights, block.has_missing or unseen >= 0)
 
     def expect(self, params: Array, log_weights: Array, block: Block) -> tuple[Array, Array, float]:
@@ -61,6 +68,12 @@ class Categorical(DiscreteFamily[CategoricalPlan, CategoricalSums, Array]):
     def by_feature(self, params: Array) -> list[Array]:
         return np.split(params, self._layout(params)[1][1:], axis=1)
 
+    def listed(self) -> list[Array]:
+        """Each feature's categories, as the data has them."""
+        codes = self.categories or list(map(np.arange, self.n_categories or ()))
+        labels = self.labels or [None] * len(codes)
+        return [own if names is None else _as_array(names)[own] for own, names in zip(codes, labels, strict=True)]
+
     def describe_support(self, highest: float) -> str:
         return "whole numbers that are not negative" if self.categories else f"the codes 0 to {highest:.0f} there"
 
@@ -75,14 +88,12 @@ class Categorical(DiscreteFamily[CategoricalPlan, CategoricalSums, Array]):
         if self.n_categories is not None:
             return self
         known = survey()
-        if self.lists_codes and known.codes is not None:
-            sizes = tuple(map(len, known.codes))
-            if max(sizes) > min(MOST_CATEGORIES, max(known.n_rows // 2, _SURELY_CATEGORIES)):
-                raise ValueError(
-                    f"The data in {name_columns(np.argmax(sizes), known.feature_names)} has {max(sizes):,} different "
-                    f"values in {known.n_rows:,} rows, as ids would. Leave it out with daskem.open(..., variables=)."
-                )
-            return replace(self, n_categories=sizes, categories=known.codes)
+        self = replace(self, names=known.feature_names, labels=tuple(map(known.labels.get, range(len(known.low)))))
+        codes = [np.arange(len(labels)) if labels else None for labels in self.labels or ()]
+        if self.lists_codes and len(found := [each for each in known.codes or codes if each is not None]) == len(codes):
+            sizes = tuple(map(len, found))
+            refuse_ids(name_columns(np.argmax(sizes), known.feature_names), max(sizes), known.n_rows)
+            return replace(self, n_categories=sizes, categories=tuple(found))
         if known.high.max() >= MOST_CATEGORIES:
             raise ValueError(
                 f"The data in {name_columns(known.high.argmax(), known.feature_names)} goes up to "
@@ -149,3 +160,7 @@ def _logs(probabilities: Array) -> Array:
     """Never −inf, so that a category that no component has seen leaves a row's other cells their say."""
     result: Array = np.log(np.maximum(probabilities, 1e-100))
     return result
+
+
+def _as_array(labels: tuple[Tree, ...]) -> Array:
+    return np.array(labels, None if len(set(map(type, labels))) == 1 else object)

@@ -1,4 +1,4 @@
-"""The four shapes of Gaussian covariance. Nothing else branches on the covariance type.
+"""The four ways to store Gaussian covariances. Nothing else branches on them.
 
 Inside daskem, covariances have shapes that broadcast: (K, D, D) when full, (1, D, D) when tied, (K, D) when
 diagonal and (K, 1) when spherical. A *factor* is scikit-learn's `precisions_cholesky_` in that shape.
@@ -272,3 +272,12 @@ class Spherical(Diagonal):
 
 
 STRUCTURES: dict[str, Structure] = {each.name: each for each in (Full(), Tied(), Diagonal(), Spherical())}
+_STORED_AS = {
+    "spherical": "EII VII",
+    "diag": "EEI VEI EVI VVI",
+    "tied": "EEE",
+    "full": "VEE EVE VVE EEV VEV EVV VVV",
+}
+MCLUST_NAMES = tuple(name for names in _STORED_AS.values() for name in names.split())
+PLAIN_NAMES = tuple(STRUCTURES)
+STRUCTURES |= {name: STRUCTURES[storage] for storage, names in _STORED_AS.items() for name in names.split()}

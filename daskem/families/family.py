@@ -2,11 +2,12 @@
 
 from abc import abstractmethod
 from collections.abc import Callable, Collection, Iterator
-from typing import Generic, Self
+from typing import ClassVar, Generic, Self
 
 import numpy as np
 
 from daskem.blocks import Block, Survey
+from daskem.kernels import sweeps
 from daskem.protocols import Fittable, Footprint, Params, Sums
 from daskem.records import Array, Tree
 from daskem.statistics import add
@@ -48,6 +49,9 @@ class Family(Fittable[Params], Generic[Params, Sums]):
         """Which components have shrunk onto single values."""
         return np.zeros(n_components, bool)
 
+    takes_text: ClassVar = False
+    """Whether a table's text, boolean and category columns are to come as codes."""
+
     def coordinates(self, block: Block) -> Array:
         """The rows as points, for starts that group near ones."""
         return block.values
@@ -68,28 +72,30 @@ class Family(Fittable[Params], Generic[Params, Sums]):
         result = None
         for rows in _slices(block):
             scored = self.score(params, log_weights, rows, ["probabilities", "scores"])
-            shares = scored["probabilities"] * rows.weights[:, None]
-            each = self.statistics(params, rows, shares), shares.sum(axis=0), float(rows.weights @ scored["scores"])
+            shares = scored["probabilities"]
+            shares = shares if rows.stored_weights is None else shares * rows.stored_weights[:, None]
+            each = (
+                self.statistics(params, rows, shares),
+                np.ones(len(rows)) @ shares,
+                float(rows.weights @ scored["scores"]),
+            )
             result = each if result is None else add(result, each)
         assert result is not None
         return result
 
     def score(self, params: Params, log_weights: Array, block: Block, wanted: Collection[str]) -> dict[str, Array]:
         """A mixture's "probabilities", "scores", "labels" or "confidences" of each row."""
-        eachs = []
-        for rows in _slices(block):
-            joint = self.log_density(params, rows) + log_weights
-            peak = joint.max(axis=1, keepdims=True)
-            shares = np.exp(joint - peak)
-            mass = shares.sum(axis=1, keepdims=True)
-            results = {
-                "probabilities": shares / mass,
-                "scores": (peak + np.log(mass))[:, 0],
-                "labels": joint.argmax(axis=1),
-                "confidences": 1 / mass[:, 0],
-            }
-            eachs.append({name: results[name] for name in wanted})
-        return {name: np.concatenate([each[name] for each in eachs]) for name in wanted}
+        out, plan = (
+            sweeps.RowResults.allocate(len(block), len(log_weights), wanted),
+            sweeps.GivenPlan(log_weights + 0.0),
+        )
+        for start in range(0, len(block), _ROWS_AT_ONCE):
+            rows = slice(start, start + _ROWS_AT_ONCE)
+            densities = np.asarray(self.log_density(params, block[rows]))
+            if densities.shape != (shape := (len(block.stored[rows]), len(log_weights))):
+                raise ValueError(f"log_density must give an array of the shape {shape}, not {densities.shape}.")
+            sweeps.score(plan, densities, sweeps.RowResults(*(each[rows] for each in out)))
+        return {name: getattr(out, name) for name in wanted}
 
 
 def _slices(block: Block) -> Iterator[Block]:

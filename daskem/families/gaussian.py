@@ -9,7 +9,8 @@ import numpy as np
 from daskem.blocks import Block, Survey
 from daskem.families import gaussian_plans
 from daskem.families.compiled import QuadraticFamily, centres_of, projected_variances, rounding_error
-from daskem.families.covariance import STRUCTURES, Full, Structure, Tied
+from daskem.families.constraints import CONSTRAINTS, Constraint
+from daskem.families.covariance import STRUCTURES, Full, Structure
 from daskem.families.floors import Floors, find_floors
 from daskem.families.gaussian_plans import GaussianPlan
 from daskem.families.moments import Gaussians, Moments
@@ -24,6 +25,14 @@ from daskem.statistics import add
 
 @dataclass(frozen=True)
 class Gaussian(QuadraticFamily[GaussianPlan, MomentSums, Gaussians, Moments]):
+    """Multivariate normal distributions.
+
+    Parameters
+    ----------
+    covariance_type, reg_covar
+        As in `GaussianMixture`.
+    """
+
     covariance_type: str = "full"
     reg_covar: float | Literal["auto"] = "auto"
     missing: Missing = "marginalize"
@@ -35,6 +44,10 @@ class Gaussian(QuadraticFamily[GaussianPlan, MomentSums, Gaussians, Moments]):
     @property
     def structure(self) -> Structure:
         return STRUCTURES[self.covariance_type]
+
+    @property
+    def constraint(self) -> Constraint | None:
+        return CONSTRAINTS.get(self.covariance_type)
 
     @property
     def monotone(self) -> bool:
@@ -57,6 +70,8 @@ class Gaussian(QuadraticFamily[GaussianPlan, MomentSums, Gaussians, Moments]):
         if prior is not None and (prior.mean is None or prior.covariance is None):
             prior = prior.completed(survey(), self.structure, n_components)
         n_matrices = 0 if prior is not None and prior.covariance_strength > 0 else self._n_matrices(n_components)
+        if self.constraint is not None and self.covariance_type != "EVV":  # the components borrow from each other
+            n_matrices = min(n_matrices, 1)
         return replace(
             self, prior=prior, floors=find_floors(survey(), n_matrices) if self.reg_covar == "auto" else None
         )
@@ -144,7 +159,40 @@ class Gaussian(QuadraticFamily[GaussianPlan, MomentSums, Gaussians, Moments]):
         covariances = statistics.about(means).second / np.maximum(divisor, 1e-300)
         if params is not None and not divisor.all():  # an empty component keeps its shape
             covariances = np.where(divisor > 0, covariances, params.covariances)
-        return self.floored(means, covariances + self.added_variance(n_features))
+        covariances = covariances + self.added_variance(n_features)
+        if self.constraint is None:
+            return self.floored(means, covariances)
+        return self._constrained(self.constraint, means, covariances, divisor.ravel() + 1e-300, params)
+
+    def _constrained(
+        self, constraint: Constraint, means: Array, own: Array, counts: Array, params: Gaussians | None
+    ) -> Gaussians:
+        structure, previous = self.structure, None if params is None else params.covariances
+        if not structure.variances(own).min() > -1e-9 * structure.variances(own).max():
+            raise InvalidParameters("A variance is negative")
+        try:
+            with np.errstate(all="ignore"):
+                result = self.floored(means, constraint.likeliest(own, counts, previous))
+                if result.n_floored is None or not result.n_floored.any():
+                    return result
+                # Raising the result would break the constraint, so what it is fitted to is raised instead.
+                raised = constraint.likeliest(self.floored(means, own).covariances, counts, previous)
+        except np.linalg.LinAlgError:
+            raise InvalidParameters("A covariance is not positive definite") from None
+
+        def deviance(of: Gaussians) -> float:
+            traces = (structure.precisions(of.factors) * own).reshape(len(own), -1).sum(axis=1)
+            return float(counts @ (traces - 2 * np.log(structure.variances(of.factors)).sum(axis=1)))
+
+        # That is not the exact maximum, and EM needs at least no loss.
+        best = min([Gaussians.of(means, raised, structure), *([params] if params else [])], key=deviance)
+        return best.replace(means=means, n_floored=result.n_floored)
+
+    def given(self, means: Array, covariances: Array) -> Gaussians:
+        """A start, which must keep the constraint."""
+        if self.constraint is not None:
+            covariances = self.constraint.likeliest(covariances, np.ones(len(covariances)), covariances)
+        return Gaussians.of(means, covariances, self.structure)
 
     def added_variance(self, n_features: int) -> Array | float:
         """What a number for `reg_covar` adds to each covariance."""
@@ -179,8 +227,11 @@ class Gaussian(QuadraticFamily[GaussianPlan, MomentSums, Gaussians, Moments]):
         )
 
     def n_parameters(self, params: Gaussians) -> int:
-        sizes = {"means": params.means.size, "covariances": self.structure.n_parameters(*params.means.shape)}
+        sizes = {"means": params.means.size, "covariances": self._n_in_covariances(*params.means.shape)}
         return sum(size for name, size in sizes.items() if name not in self.frozen)
+
+    def _n_in_covariances(self, n_components: int, n_features: int) -> int:
+        return (self.constraint or self.structure).n_parameters(n_components, n_features)
 
     def collapsed(self, params: Gaussians, n_components: int) -> Array:
         if params.n_floored is None or self.floors is None or self.floors.too_few_rows:
@@ -192,15 +243,15 @@ class Gaussian(QuadraticFamily[GaussianPlan, MomentSums, Gaussians, Moments]):
     def optimism(self, params: Gaussians, counts: Array) -> Array:
         n_features, structure = params.means.shape[1], self.structure
         overstated = counts * above_cells(self.floors, structure.variances(params.factors))
-        if isinstance(structure, Tied):
+        if not (own := self._n_in_covariances(2, n_features) - self._n_in_covariances(1, n_features)):
             return overstated
-        size = n_features + structure.n_parameters(1, n_features)
         tightness = structure.half_log_precision(params.factors, n_features)
-        return with_accidents(overstated, counts, tightness, size, self.rows_needed(n_features))
+        return with_accidents(overstated, counts, tightness, n_features + own, self.rows_needed(n_features))
 
     def rows_needed(self, n_features: int) -> int:
         """For a component to predict other rows at all."""
-        return n_features + 2 if isinstance(self.structure, Full) else 3
+        has_own_axes = self.constraint.axes == "V" if self.constraint else isinstance(self.structure, Full)
+        return n_features + 2 if has_own_axes else 3
 
     def sample(self, params: Gaussians, labels: Array, rng: np.random.Generator) -> Array:
         rows = self.noise(params, labels, rng)

@@ -241,5 +241,5 @@ def _symmetric(matrices: Array) -> Array:
 
 def stepped(family: Gaussian) -> Family:
     """The family that a default fit prepares."""
-    is_plain = family.reg_covar == "auto" and family.prior is None and not family.frozen
-    return Staircase(family) if is_plain and family.covariance_type in ("full", "diag") else family
+    is_plain = family.reg_covar == "auto" and family.prior is None and not family.frozen and not family.constraint
+    return Staircase(family) if is_plain and family.structure.name in ("full", "diag") else family

@@ -1,9 +1,16 @@
 """Single scans over rows, for which NumPy would need several passes and temporary arrays."""
 
+import math
+
 import numpy as np
+from scipy.special import ndtri, pdtr
 
 from daskem.kernels.jit import kernel
 from daskem.kernels.tiles import Array
+
+_POISSON_TERMS = 12
+"""With a mean of one, a larger count has a chance below 1e-10."""
+_NORMAL_FROM = 500.0
 
 
 @kernel
@@ -32,6 +39,39 @@ def uniforms(numbers: Array, seed: int) -> Array:
     """A random number in (0, 1] for each integer, which depends on nothing but that and the seed (SplitMix64)."""
     out = np.empty(len(numbers))
     _hash_to_uniform(numbers, np.uint64(seed), out)
+    return out
+
+
+@kernel
+def _invert_poisson(uniforms: Array, means: Array, out: Array) -> None:
+    for t in range(len(uniforms)):
+        term = below = math.exp(-means[t])
+        count = 0
+        while below < uniforms[t] and term > 0:
+            count += 1
+            term *= means[t] / count
+            below += term
+        out[t] = count
+
+
+@kernel
+def _count_below(uniforms: Array, bounds: Array, out: Array) -> None:
+    for t in range(len(uniforms)):
+        count = 0.0
+        for i in range(_POISSON_TERMS):
+            count += bounds[i] < uniforms[t]
+        out[t] = count
+
+
+def poissons(uniforms: Array, means: Array | None) -> Array:
+    """The counts that these uniform numbers stand for, with a mean of one unless others are given."""
+    out = np.empty(len(uniforms))
+    if means is None:
+        _count_below(uniforms, pdtr(np.arange(_POISSON_TERMS), 1), out)
+        return out
+    _invert_poisson(uniforms, np.minimum(means, _NORMAL_FROM), out)
+    many = means > _NORMAL_FROM
+    out[many] = np.round(means[many] + np.sqrt(means[many]) * ndtri(uniforms[many].clip(max=1 - 2**-53)))
     return out
 
 

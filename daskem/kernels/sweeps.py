@@ -7,7 +7,7 @@ import numpy as np
 
 from daskem.kernels.elementary import exp, log
 from daskem.kernels.jit import inner, kernel
-from daskem.kernels.tiles import Array, Slab, Tile, accumulate, log_densities, pack, smaller, tile_for
+from daskem.kernels.tiles import LOG_DENSITIES, Array, Slab, Tile, accumulate, log_densities, pack, smaller, tile_for
 from daskem.kernels.vectors import STRIP, if_above, item, lanes, load_strip, splat_strip, store, total
 
 _SLAB_VALUES = 2**17
@@ -132,6 +132,19 @@ def _sum_given(plan: Any, sums: Any, shares: Array, needs_densities: bool, sourc
                 weight += share
             tile.weights[t] = weight
         accumulate(plan, sums, tile, size)
+
+
+class GivenPlan(NamedTuple):
+    """For rows that are log-densities already, with a column for each component."""
+
+    constants: Array
+
+
+@LOG_DENSITIES.register(GivenPlan)
+def _given_log_densities(plan: GivenPlan, tile: Tile, size: int) -> None:
+    for k in range(len(plan.constants)):
+        for t in range(0, size, STRIP * lanes(tile.shares)):
+            store(tile.shares, (k, t), load_strip(tile.columns, (k, t)) + plan.constants[k])
 
 
 def _read_only(array: Array) -> Array:

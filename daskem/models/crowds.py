@@ -9,6 +9,7 @@ from scipy.sparse import csr_array
 from daskem.blocks import Block
 from daskem.families.family import Family
 from daskem.models.kmeans import draw
+from daskem.models.known import labels_of, renumbered
 from daskem.models.parameters import MixtureParameters, MixtureStatistics
 from daskem.models.seeding import standardised, with_every_group
 from daskem.records import Array, Record, Tree, map_children
@@ -100,6 +101,8 @@ def crowd_start(family: Family, sample: Block, n_components: int, rng: np.random
         sample = sample[np.sort(rng.choice(len(sample), _ROWS_A_CENTRE * n_components, replace=False))]
         sample = sample.replace(stored_weights=sample.weights * share)
     labels, groups = crowd_labels(family.coordinates(sample), sample.weights, n_components, rng), []
+    if (known := labels_of(sample, n_components)) is not None:
+        labels = with_every_group(renumbered(labels, known, n_components), n_components, rng)
     for own in np.array_split(np.arange(n_components), -(-n_components // _GROUP)):
         rows = sample[members := (labels >= own[0]) & (labels <= own[-1])]
         shares = (labels[members, None] == own) * rows.weights[:, None]

@@ -1,7 +1,9 @@
 """A mixture of any family: each row comes from one of K components."""
 
+import itertools
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, replace
+from functools import reduce
 from typing import ClassVar, Self
 
 import numpy as np
@@ -11,12 +13,14 @@ from daskem.blocks import Block, Survey
 from daskem.families.compiled import CompiledFamily
 from daskem.families.family import Family
 from daskem.models.crowds import crowd_start, with_starved_moved
+from daskem.models.kmeans import nearest_centre
+from daskem.models.known import known_sums, labels_of, renumbered
 from daskem.models.moves import for_clumps, rearrangements
 from daskem.models.parameters import MixtureParameters, MixtureStatistics
-from daskem.models.seeding import partitions
+from daskem.models.seeding import partitions, standardised, with_every_group
 from daskem.protocols import CROWD, Footprint, InvalidParameters, Missing, Model, Refine
 from daskem.records import Array
-from daskem.statistics import Centred
+from daskem.statistics import Centred, add
 
 
 @dataclass(frozen=True)
@@ -55,6 +59,15 @@ class Mixture(Model[MixtureParameters, MixtureStatistics]):
         return replace(self, family=self.family.prepared(survey, self.n_components))
 
     def e_step(self, params: MixtureParameters, block: Block) -> tuple[MixtureStatistics, float]:
+        if (labels := labels_of(block, len(params.weights))) is None:
+            return self._expect(params, block)
+        sums = [*known_sums(self.family, params, block[labels >= 0], labels[labels >= 0])]
+        result: tuple[MixtureStatistics, float] = reduce(
+            add, sums + [self._expect(params, block[labels < 0])] * bool(labels.min() < 0)
+        )
+        return result
+
+    def _expect(self, params: MixtureParameters, block: Block) -> tuple[MixtureStatistics, float]:
         components, counts, log_likelihood = self.family.expect(params.components, params.log_weights, block)
         return MixtureStatistics(counts, components), log_likelihood
 
@@ -95,6 +108,10 @@ class Mixture(Model[MixtureParameters, MixtureStatistics]):
         return self.m_step(None, MixtureStatistics(np.ones(len(block)) @ responsibilities, components))
 
     def from_labels(self, block: Block, labels: Array) -> MixtureParameters:
+        if (known := labels_of(block, self.n_components)) is not None:
+            labels = with_every_group(
+                renumbered(labels, known, self.n_components), self.n_components, np.random.default_rng(0)
+            )
         responsibilities = np.zeros((len(labels), self.n_components))
         responsibilities[np.arange(len(labels)), labels] = 1
         return self.from_responsibilities(block, responsibilities)
@@ -107,7 +124,7 @@ class Mixture(Model[MixtureParameters, MixtureStatistics]):
                     f"Found only {n_distinct} distinct rows for n_components={self.n_components}. Use fewer components."
                 )
 
-    def _labellings(self, sample: Block, rng: np.random.Generator) -> Iterator[Array]:
+    def labellings(self, sample: Block, rng: np.random.Generator) -> Iterator[Array]:
         self._require_rows(sample.stored)
         k_means_operations = self.n_components * (4 * sample.n_features + 40)
         n_tries = int(np.clip(self.footprint(sample.n_features).operations / k_means_operations / 2.5, 1, 8))
@@ -116,7 +133,7 @@ class Mixture(Model[MixtureParameters, MixtureStatistics]):
 
     def initialize(self, sample: Block, rng: np.random.Generator) -> MixtureParameters:
         if not self._is_crowded:
-            return self.from_labels(sample, next(self._labellings(sample, rng)))
+            return self.from_labels(sample, next(self.labellings(sample, rng)))
         self._require_rows(sample.stored)
         return self.m_step(None, crowd_start(self.family, sample, self.n_components, rng))
 
@@ -127,13 +144,28 @@ class Mixture(Model[MixtureParameters, MixtureStatistics]):
         return with_starved_moved(self.family, params, statistics, rng) if is_free else statistics
 
     def starts(self, sample: Block, rng: np.random.Generator, refine: Refine) -> Iterator[MixtureParameters]:
+        labellings = self.labellings(sample, rng)
+        if (known := labels_of(sample, self.n_components)) is not None:
+            labellings = itertools.chain(self._spread(sample, known), labellings)
         # Unlike a generator, `map` goes on after a start has raised.
-        return map(lambda labels: self.from_labels(sample, labels), self._labellings(sample, rng))  # noqa: C417
+        return map(lambda labels: self.from_labels(sample, labels), labellings)  # noqa: C417
+
+    def _spread(self, sample: Block, known: Array) -> Iterator[Array]:
+        """If every component has labelled rows, each other row goes to the one whose mean is nearest."""
+        if len(np.unique(known[known >= 0])) == self.n_components:
+            points = standardised(self.family.coordinates(sample))
+            yield nearest_centre(points, np.array([points[known == k].mean(axis=0) for k in range(self.n_components)]))
 
     def moves(
         self, params: MixtureParameters, sample: Block, rng: np.random.Generator, refine: Refine
     ) -> Iterator[MixtureParameters]:
-        return rearrangements(self, params, sample, rng, refine) if self._has_room_to_move(sample) else iter(())
+        if not self._has_room_to_move(sample):
+            return iter(())
+        if labels_of(sample, self.n_components) is None:
+            return rearrangements(self, params, sample, rng, refine)
+        # Moves go by the rows alone, and number their components anyhow.
+        moved = rearrangements(self, params, sample, rng, lambda params, n_iterations, model=None: params)
+        return (self.from_labels(sample, self.score(each, sample, ["labels"])["labels"]) for each in moved)
 
     def _has_room_to_move(self, sample: Block) -> bool:
         return self.n_components > 1 and len(sample) >= 4 * self.n_components
@@ -141,7 +173,8 @@ class Mixture(Model[MixtureParameters, MixtureStatistics]):
     def fine_moves(
         self, params: MixtureParameters, sample: Block, rng: np.random.Generator
     ) -> Iterator[MixtureParameters]:
-        return for_clumps(self, params, sample, rng) if self._has_room_to_move(sample) else iter(())
+        may_move = self._has_room_to_move(sample) and labels_of(sample, self.n_components) is None
+        return for_clumps(self, params, sample, rng) if may_move else iter(())
 
     def concluded(self, params: MixtureParameters, statistics: MixtureStatistics) -> tuple[Self, MixtureStatistics]:
         family, components = self.family.concluded(params.components, statistics.components)

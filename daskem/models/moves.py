@@ -84,13 +84,13 @@ def for_clumps(
         new = 0.5 * (np.arange(len(rows)) < 4 * len(clump.rows))[:, None]
         with suppress(InvalidParameters):
             larger = model.from_responsibilities(rows, np.hstack([shares * (1 - new), new]))
-            moved, _ = _merged(model, _settled(model, larger, rows), rows, n_components, None)
-            moved, unmoved = _settled(model, moved, rows), _settled(model, params, rows)
+            moved, _ = _merged(model, settled(model, larger, rows), rows, n_components, None)
+            moved, unmoved = settled(model, moved, rows), settled(model, params, rows)
             if model.e_step(moved, rows)[1] > model.e_step(unmoved, rows)[1]:
                 yield moved
 
 
-def _settled(model: Regroupable, params: MixtureParameters, rows: Block) -> MixtureParameters:
+def settled(model: Regroupable, params: MixtureParameters, rows: Block) -> MixtureParameters:
     for _ in range(8):
         params = model.m_step(params, model.e_step(params, rows)[0])
     return params

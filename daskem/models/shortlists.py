@@ -124,9 +124,9 @@ class ShortlistMixture(Mixture):
     def footprint(self, n_features: int) -> Footprint:
         return super().footprint(n_features)._replace(is_crowded=True)
 
-    def e_step(self, params: MixtureParameters, block: Block) -> tuple[MixtureStatistics, float]:
+    def _expect(self, params: MixtureParameters, block: Block) -> tuple[MixtureStatistics, float]:
         if not isinstance(params, Shortlisted) or block.has_missing:
-            return super().e_step(params, block)
+            return super()._expect(params, block)
         family, screen, bound = self.family, params.screen, 0.0
         is_single = block.stored.dtype == SINGLE and family.single_error(params.components) < _TOLERATED_ROUNDING
         components = family.kept_quadratics(params.components, dtype := SINGLE if is_single else DOUBLE)
@@ -158,11 +158,11 @@ class ShortlistMixture(Mixture):
             return params
         rows, single = sample[:: -(-len(sample) // _TRIAL_ROWS)], Mixture(self.family, 1)
         exact = rows.weights @ self.score_rows(params, rows)
-        gain = exact - single.e_step(single.from_responsibilities(rows, np.ones((len(rows), 1))), rows)[1]
+        gain = exact - single._expect(single.from_responsibilities(rows, np.ones((len(rows), 1))), rows)[1]
         listed = params if isinstance(params, Shortlisted) else self._listed(params, _FEWEST_CANDIDATES)
         size = listed.n_candidates
         while size * _COST < self.n_components:
-            if exact - self.e_step(listed := listed.replace(n_candidates=size), rows)[1] < loss * gain:
+            if exact - self._expect(listed := listed.replace(n_candidates=size), rows)[1] < loss * gain:
                 return listed
             size = int(size * _GROWTH)
         return MixtureParameters(params.weights, params.log_weights, params.components)

@@ -71,6 +71,10 @@ def _halves(dofs: Array, n_features: int) -> Array:
     return result
 
 
+class _Unlabelled(Mixture):
+    e_step = Mixture._expect
+
+
 @dataclass(frozen=True)
 class VariationalMixture(Mixture):
     family: Gaussian
@@ -82,7 +86,7 @@ class VariationalMixture(Mixture):
         if prior.mean is not None and prior.covariance is not None:
             return model
         known = survey()
-        single = Mixture(replace(self.family, reg_covar="auto"), 1).prepared(survey)
+        single = _Unlabelled(replace(self.family, reg_covar="auto"), 1).prepared(survey)
         params = single.from_responsibilities(known.sample, np.ones((len(known.sample), 1)))
         if known.e_step is not None:
             params = single.m_step(params, known.e_step(single, params))

@@ -5,6 +5,8 @@ The libraries that read them are imported only once a table is opened.
 
 import os
 
+import numpy as np
+
 from daskem.data.labels import is_instance
 from daskem.data.rows import Data
 from daskem.data.tables.listing import find_files, format_of
@@ -58,3 +60,15 @@ def _open_files(location: str, storage_options: StorageOptions, text: TextOption
         table = TextTable(files, text)
     table.paths = tuple(dict.fromkeys([origin, *(file.url for file in files)]))
     return table
+
+
+def of_text_array(source: Data) -> Data | None:
+    """An array that holds text as an Arrow table, whose columns go by position."""
+    if not (isinstance(source, np.ndarray) and source.dtype.kind in "UTO" and source.ndim in (1, 2)):
+        return None
+    columns = source.reshape(len(source), -1).T.tolist()
+    if not any(isinstance(cell, str) for column in columns for cell in column):
+        return None
+    import pyarrow as pa
+
+    return pa.table({str(j): pa.array(column, from_pandas=True) for j, column in enumerate(columns)})

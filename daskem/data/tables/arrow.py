@@ -4,10 +4,11 @@ from functools import partial
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from daskem.blocks import Block
 from daskem.data.labels import are_positions
-from daskem.data.rows import Data, Part
+from daskem.data.rows import Data, Label, Part
 from daskem.data.tables.table import SAVED_INDEX, Choice, Column, Plan, Table, unique_names
 
 _NUMPY_NAMES = {"halffloat": "float16", "float": "float32"}
@@ -44,7 +45,8 @@ def _describe(arrow_type: pa.DataType, is_index: bool) -> Column:
     if pa.types.is_integer(arrow_type) or pa.types.is_floating(arrow_type) or pa.types.is_boolean(arrow_type):
         return Column(np.dtype(_NUMPY_NAMES.get(str(arrow_type), str(arrow_type))), is_index=is_index)
     is_text = arrow_type in (pa.string(), pa.large_string(), pa.string_view())
-    return Column(None, "text" if is_text else f"values of type {arrow_type}", is_index)
+    holds_labels = is_text or pa.types.is_dictionary(arrow_type)
+    return Column(None, "text" if is_text else f"values of type {arrow_type}", is_index, holds_labels=holds_labels)
 
 
 def block_of(table: pa.Table, choice: Choice) -> Block:
@@ -52,13 +54,35 @@ def block_of(table: pa.Table, choice: Choice) -> Block:
     values = np.empty((table.num_rows, len(choice.features)), choice.dtype, order="F")
     target = pa.from_numpy_dtype(choice.dtype)
     for position, name in enumerate(choice.features):
-        if chunks := table[name].cast(target, safe=False).chunks:
+        column = _codes(table[name], choice.categories[name]) if name in choice.categories else table[name]
+        if chunks := column.cast(target, safe=False).chunks:
             np.concatenate([chunk.to_numpy(zero_copy_only=False) for chunk in chunks], out=values[:, position])
-        if choice.nodata is not None:
+        if choice.nodata is not None and name not in choice.categories:
             own = table[name].type
             is_narrower = pa.types.is_floating(own) and own.bit_width < target.bit_width
             nodata = np.dtype(f"f{own.bit_width // 8}").type(choice.nodata) if is_narrower else choice.nodata
             values[values[:, position] == nodata, position] = np.nan
-    return Block(
-        values, side={name: table[name].combine_chunks().to_numpy(zero_copy_only=False) for name in choice.extras}
-    )
+    return Block(values, side={name: _decoded(table[name]).to_numpy() for name in choice.extras})
+
+
+def _decoded(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    plain = column.type.value_type if pa.types.is_dictionary(column.type) else column.type
+    if plain != column.type:
+        column = pa.chunked_array(
+            [each.dictionary.cast(_without_views(plain)).take(each.indices) for each in column.chunks],
+            _without_views(plain),
+        )
+    return column.cast(_without_views(plain))
+
+
+def _without_views(arrow_type: pa.DataType) -> pa.DataType:
+    """Few of Arrow's functions take the views that polars hands over."""
+    return pa.large_string() if arrow_type == pa.string_view() else arrow_type
+
+
+def _codes(column: pa.ChunkedArray, labels: tuple[Label, ...]) -> pa.ChunkedArray:
+    column, known = _decoded(column), pa.array(labels)
+    if column.null_count == len(column):
+        return pa.chunked_array([pa.nulls(len(column), pa.int32())])
+    positions = pc.index_in(column.cast(known.type), value_set=known)
+    return pc.if_else(pc.is_null(column, nan_is_null=True), None, pc.fill_null(positions, len(labels)))

@@ -29,10 +29,12 @@ class FrameTable(Table):
         is_index = name == SAVED_INDEX
         if dtype.kind in "biuf":
             return Column(np.dtype(getattr(dtype, "numpy_dtype", dtype)), is_index=is_index)
-        if self.in_memory and pd.api.types.infer_dtype(self.frame[self._labels[name]]) in _REAL_OBJECTS:
-            return Column(np.dtype(np.float64), is_index=is_index)
+        if self.in_memory and (held := pd.api.types.infer_dtype(self.frame[self._labels[name]])) in _REAL_OBJECTS:
+            return Column(np.dtype(bool if held == "boolean" else np.float64), is_index=is_index)
+        if isinstance(dtype, pd.CategoricalDtype):
+            return Column(None, "categories", is_index, holds_labels=True, order=tuple(dtype.categories.tolist()))
         is_text = pd.api.types.is_string_dtype(dtype)
-        return Column(None, "text" if is_text else f"values of type {dtype}", is_index)
+        return Column(None, "text" if is_text else f"values of type {dtype}", is_index, holds_labels=is_text)
 
     def plan(self, choice: Choice) -> Plan:
         read = partial(_block, {name: self._labels[name] for name in choice.names}, choice)
@@ -47,6 +49,12 @@ class FrameTable(Table):
 def _block(labels: Mapping[str, Hashable], choice: Choice, frame: pd.DataFrame) -> Block:
     wanted = [labels[name] for name in choice.features]
     features = frame if wanted == list(frame.columns) else frame[wanted]
+    if coded := [name for name in choice.features if name in choice.categories]:
+        features = features.copy(deep=False)
+        for name in coded:
+            codes = pd.Index(choice.categories[name], dtype=object).get_indexer(frame[labels[name]])
+            codes = np.where(codes < 0, len(choice.categories[name]), codes)
+            features[labels[name]] = np.where(frame[labels[name]].isna(), np.nan, codes)
     if any(dtype.kind == "O" for dtype in features.dtypes):
         features = features.where(features.notna(), np.nan)
     if all(isinstance(dtype, np.dtype) for dtype in features.dtypes):
@@ -55,6 +63,7 @@ def _block(labels: Mapping[str, Hashable], choice: Choice, frame: pd.DataFrame) 
         values = features.to_numpy(choice.dtype, na_value=np.nan)
     if choice.nodata is not None:
         marked = np.column_stack([_equals(features.iloc[:, j], choice.nodata) for j in range(features.shape[1])])
+        marked &= [name not in coded for name in choice.features]
         values = np.where(marked, np.nan, values) if marked.any() else values
     return Block(values, side={name: plain_column(frame[labels[name]]) for name in choice.extras})
 

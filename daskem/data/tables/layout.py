@@ -202,9 +202,8 @@ def _describe(data: Sequence[Row], name: str, position: int, *, has_header: bool
     is_index = is_row_label or is_trailing_delimiter
     words = list(filter(is_word, present))
     if 2 * len(words) > len(present):
-        return Column(
-            None, f"text such as {words[0][:40]!r}, in line {data[cells.index(words[0])].lines.start + 1}", is_index
-        )
+        content = f"text such as {words[0][:40]!r}, in line {data[cells.index(words[0])].lines.start + 1}"
+        return Column(None, content, is_index, holds_labels=True)
     if present and BOOLEANS.issuperset(present):
         return Column(np.dtype(np.bool_), is_index=is_index)
     may_count = position == 0 and not is_alone and len(present) > 3 and present[0].isdecimal()

@@ -59,7 +59,7 @@ class ParquetTable(Table):
         ):
             check_present(choice.names, columns, file.url)
             for name in choice.features:
-                if columns[name].dtype is None:
+                if columns[name].dtype is None and name not in choice.categories:
                     raise ValueError(f"Column {name!r} of {file.url} holds {columns[name].content}, not numbers.")
             counted += _parts(file, lengths, checksum, choice, row_bytes)
         empty = Part(partial(_read_groups, self._files[0], [], choice, self._checksums[0], True)), 0

@@ -1,7 +1,7 @@
 """A table with its features chosen."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 
 import numpy as np
@@ -14,7 +14,8 @@ from daskem.data.labels import as_series, find_names, in_row_order, is_instance,
 from daskem.data.locating import Locator
 from daskem.data.output.results import lazy_results
 from daskem.data.planning import boxes, lengths_of
-from daskem.data.rows import Data, Graph, Output, Part, Reading, RowFunction, RowResult, Rows
+from daskem.data.rows import Data, Graph, Label, Output, Part, Reading, RowFunction, RowResult, Rows
+from daskem.data.tables.categories import list_categories
 from daskem.data.tables.table import Choice, Plan, Table, check_present, unique_names
 from daskem.records import Array
 
@@ -22,6 +23,7 @@ PerRow = str | Array
 """A column's name, or a value for each row."""
 
 _CHOOSE = "Choose the columns to use with variables=[...] (--variables)."
+_MIXED = " MixedMixture (--model mixed) also takes text and categories."
 
 
 @dataclass(eq=False, repr=False)
@@ -32,6 +34,7 @@ class TableRows(Rows):
     nodata: float | None = None
     chosen: tuple[str, ...] | None = None
     attached: tuple[tuple[str, PerRow], ...] = ()
+    categories: dict[str, tuple[Label, ...]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         columns = self.table.columns
@@ -86,9 +89,24 @@ class TableRows(Rows):
         """Without names of their own, columns are still labelled 0, 1, 2."""
         return self.table.named or (self.chosen is None and set(names) <= self.table.columns.keys())
 
+    def with_categories(self) -> "TableRows":
+        columns = {name: self.table.columns[name] for name in self._features if name not in self.categories}
+        if not (names := [name for name, each in columns.items() if each.holds_labels or each.dtype == bool]):
+            return self
+        rows = replace(self, categories=self.categories | list_categories(self.table, names))
+        rows.reading = rows.own_reading()
+        rows.opening = self.opening and self.opening._replace(like=rows.reading)
+        return rows
+
+    @property
+    def labels_by_feature(self) -> dict[int, tuple[Label, ...]]:
+        return {j: self.categories[name] for j, name in enumerate(self._features) if name in self.categories}
+
     def own_reading(self) -> Reading:
         variables = self.chosen if self.chosen or self.table.named else self._features
-        return Reading(self.n_features, self.nodata, variables, are_all=self.chosen is None)
+        return Reading(
+            self.n_features, self.nodata, variables, are_all=self.chosen is None, categories=self.categories or None
+        )
 
     def map(self, function: RowFunction, outputs: Mapping[str, Output]) -> dict[str, RowResult]:
         if self.in_memory:
@@ -101,12 +119,13 @@ class TableRows(Rows):
             raise ValueError(f"The table has no columns left to use as features. {_CHOOSE}")
         columns = self.table.columns
         extras = [given for name, given in self.attached if isinstance(given, str) and name in RESERVED]
-        if unfit := [name for name in (*self._features, *extras) if columns[name].dtype is None]:
+        numbers = [name for name in self._features if name not in self.categories]
+        if unfit := [name for name in (*numbers, *extras) if columns[name].dtype is None]:
             causes = " ".join(f"Column {name!r} holds {columns[name].content}." for name in unfit)
-            raise ValueError(f"{causes} Only numbers can be fitted. {_CHOOSE}")
+            raise ValueError(f"{causes} Only numbers can be fitted by this model. {_CHOOSE}{_MIXED}")
         if self.chosen is None and columns[first := self._features[0]].counts_rows:
             raise ValueError(f"Column {first!r} counts the rows, so it is probably not a feature. {_CHOOSE}")
-        return self.table.plan(Choice(self._features, self.dtype, self._extras, self.nodata))
+        return self.table.plan(Choice(self._features, self.dtype, self._extras, self.nodata, self.categories))
 
     @cached_property
     def _as_arrays(self) -> ArrayRows:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from daskem.data.rows import Graph, Part
+from daskem.data.rows import Graph, Label, Part
 from daskem.records import Tree
 
 SAVED_INDEX = "Unnamed: 0"
@@ -34,6 +34,10 @@ class Column:
     """Whether the table declares it as its row labels, so that it is a feature only by name."""
     counts_rows: bool = False
     """Whether it looks like row numbers, though nothing declares it so."""
+    holds_labels: bool = False
+    """Whether it is text or categories."""
+    order: tuple[Label, ...] = ()
+    """That which the table declares for its categories."""
 
 
 @dataclass(frozen=True)
@@ -45,6 +49,8 @@ class Choice:
     extras: tuple[str, ...]
     nodata: float | None = None
     """It is compared in each column's own type, before that is widened."""
+    categories: Mapping[str, tuple[Label, ...]] = field(default_factory=dict)
+    """These features are read as positions among their labels. Any other label gets the position after the last."""
 
     @property
     def names(self) -> list[str]:

@@ -7,6 +7,7 @@ from typing import IO
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.csv
 
 from daskem.blocks import Block
@@ -25,6 +26,9 @@ _FEWEST_HEAD_LINES = 32
 # Arrow trims the spaces around a number, but not around a missing value.
 _NULLS = [padding + spelling for spelling in sorted(MISSING) for padding in ("", " ")]
 
+
+_NO_ANSWERS = pa.array(sorted(MISSING - {"None"}))
+"""Among text, "None" is an answer like any other."""
 
 Fetch = Callable[[], tuple[int, bytes]]
 """Gives whole lines, and their offset in the decompressed file."""
@@ -202,6 +206,10 @@ def _parse(
         )
     except pa.ArrowInvalid as error:
         raise ValueError(_explain(str(error), file, layout, offset, block)) from error
+    for name in (name for name in choice.names if types[name] == pa.string()):
+        text = pc.utf8_trim_whitespace(table[name])
+        text = pc.if_else(pc.is_in(text, _NO_ANSWERS), None, text)
+        table = table.set_column(table.column_names.index(name), name, text)
     return block_of(table.drop_columns(blank), choice)
 
 

@@ -26,6 +26,8 @@ class Request(NamedTuple):
     params: Tree
     worst_below: float | None = None
     """Bring back the worst-fitted rows among those that score below this."""
+    reweigh: Callable[[Block, Place], Array] | None = None
+    """Gives the rows other weights."""
 
 
 class WorstRows(Record):
@@ -113,9 +115,10 @@ class _EStep(Job[list[Evaluation]]):
 
     def __call__(self, block: Block, place: Place) -> list[Evaluation]:
         sample = None if self.sampling is None else self.sampling(block, place)
-        totals = block.total(block.stored_weights), block.n_observed, place.n_read - block.n_observed
-        results = []
-        for number, (model, params, worst_below) in enumerate(self.requests):
+        given, counts, results = block, (block.n_observed, place.n_read - block.n_observed), []
+        for number, (model, params, worst_below, reweigh) in enumerate(self.requests):
+            block = given if reweigh is None else given.replace(stored_weights=reweigh(given, place))
+            totals = block.total(block.stored_weights), *counts
             context = () if self.contexts is None else (self.contexts[number][place.part],)
             statistics, log_likelihood, worst = None, 0.0, None
             if len(block):
@@ -148,9 +151,12 @@ def find_contexts(
     ]
 
 
-def evaluate(passes: Passes, requests: Sequence[Request], sampling: Sampling | None = None) -> list[Evaluation]:
+def e_step_job(passes: Passes, requests: Sequence[Request], sampling: Sampling | None = None) -> Job[list[Evaluation]]:
     footprints = [request.model.footprint(passes.n_features) for request in requests]
     footprint = Footprint(sum(each.operations for each in footprints), sum(each.n_sums for each in footprints))
-    sequential = [(model, params) for model, params, _ in requests if isinstance(model, SequenceModel)]
-    contexts = find_contexts(passes, sequential, footprint) if sequential else None
-    return passes.run(_EStep(requests, contexts, sampling, footprint))
+    sequential = [(model, params) for model, params, *_ in requests if isinstance(model, SequenceModel)]
+    return _EStep(requests, find_contexts(passes, sequential, footprint) if sequential else None, sampling, footprint)
+
+
+def evaluate(passes: Passes, requests: Sequence[Request], sampling: Sampling | None = None) -> list[Evaluation]:
+    return passes.run(e_step_job(passes, requests, sampling))

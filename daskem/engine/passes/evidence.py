@@ -24,6 +24,12 @@ class Evidence(Record):
         is_whole = are_whole(given if block.observed is None else given[block.observed])
         return Evidence(block.total(given if counts is None else given * counts) if is_whole else math.nan, n_rows)
 
+    def of_some(self, some: Block, block: Block) -> "Evidence":
+        """For some of the block's rows. With both counts and relative weights, each row has the mean count."""
+        weight = block.total(block.stored_weights)
+        by_weight, by_rows = some.total(some.stored_weights) / weight, len(some) / len(block)
+        return Evidence(*(each * (by_weight if each == weight else by_rows) for each in self.as_dict().values()))
+
 
 def amount(evidence: Evidence | None, weight: float) -> float:
     """Without `evidence`, the weights are counts."""

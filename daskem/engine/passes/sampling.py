@@ -5,12 +5,13 @@ below a threshold, and a row that had the chance p of that counts 1/p times (pri
 the threshold gives a smaller sample within it. Sequences are sampled in windows that share a key.
 """
 
+import itertools
 from dataclasses import dataclass
 from typing import ClassVar
 
 import numpy as np
 
-from daskem.blocks import CONTINUES, MOST_CATEGORIES, RESUMES, Block
+from daskem.blocks import CONTINUES, KNOWN_LABELS, MOST_CATEGORIES, RESUMES, Block, known_labels
 from daskem.engine.passes.evidence import Evidence, amount, together
 from daskem.engine.passes.jobs import Job
 from daskem.engine.passes.screening import Place
@@ -20,7 +21,7 @@ from daskem.records import Array, Record, Tree
 
 WINDOW = 512
 _LEAST_OBSERVATIONS = 64
-"""Of each column, where the data has them. EM hardly moves a seldom observed column from its start."""
+"""Of each column and each known label, where the data has them. EM hardly moves a seldom observed column from its start."""
 
 
 def _keys(rows: Block, numbers: Array, seed: int) -> Array:
@@ -31,14 +32,15 @@ def _keys(rows: Block, numbers: Array, seed: int) -> Array:
 
 
 def _for_rare_columns(rows: Block, keys: Array, threshold: float, capacity: int) -> Array | float:
-    """Higher thresholds for the rows that observe a column which the sample would otherwise hardly know."""
-    if not rows.has_missing:
+    """Higher thresholds for the rows that observe a column or have a label which the sample would hardly know."""
+    if (labels := known_labels(rows)) is None and not rows.has_missing:
         return threshold
     least = min(max(capacity // (4 * rows.n_features), 1), _LEAST_OBSERVATIONS)
     n_observations = np.count_nonzero(~np.isnan(rows.stored[keys < threshold]), axis=0)
+    rare = [~np.isnan(rows.stored[:, column]) for column in np.flatnonzero(n_observations < least)]
+    labelled = () if labels is None else (labels == label for label in np.unique(labels[labels >= 0]))
     thresholds = np.full(len(rows), threshold)
-    for column in np.flatnonzero(n_observations < least):
-        observing = np.flatnonzero(~np.isnan(rows.stored[:, column]))
+    for observing in map(np.flatnonzero, itertools.chain(rare, labelled)):
         own = np.partition(keys[observing], least)[least] if len(observing) > least else np.inf
         thresholds[observing] = np.maximum(thresholds[observing], own)
     return thresholds
@@ -61,8 +63,8 @@ class Sample(Record):
     evidence: Evidence | None = None
     n_holes: Array | None = None
     """In each column. None in the checkpoints of version 0.1.0."""
-    codes: tuple[Array, ...] | None = None
-    """The values that occur in each column, if they were asked for and all are codes."""
+    codes: tuple[Array | None, ...] | None = None
+    """The values that occur in each column of codes, if they were asked for."""
 
     @property
     def amount(self) -> float:
@@ -95,7 +97,7 @@ class Sample(Record):
         samples = [self, *later]
         # Thinned first, to spare a worker's memory, unless only all rows together tell which columns are rare.
         if sum(len(each.rows) for each in samples) > self.capacity and not any(
-            each.rows.has_missing for each in samples
+            each.rows.has_missing or KNOWN_LABELS in each.rows.side for each in samples
         ):
             keys = [_keys(each.rows, each.numbers, self.seed) for each in samples]
             threshold = np.partition(np.concatenate(keys), self.capacity)[self.capacity]
@@ -111,7 +113,7 @@ class Sample(Record):
             weight=sum(each.weight for each in samples),
             evidence=together(*((each.evidence, each.weight) for each in samples)),
             n_holes=None if self.n_holes is None else sum(each.n_holes for each in samples),
-            codes=_united([each.codes for each in samples]),
+            codes=self.codes and tuple(map(_united, *(each.codes for each in samples))),
         ).thinned(self.capacity)
 
     def block(self) -> Block:
@@ -150,7 +152,7 @@ class Sampling(Job[Sample]):
         values = rows.without_gaps().stored
         low, high = _ranges(values)
         n_holes = np.isnan(values).sum(axis=0) if rows.has_missing else np.zeros(rows.n_features, int)
-        codes = _codes_in(values, low, high) if self.footprint.lists_codes else None
+        codes = tuple(map(_codes_in, values.T, low, high)) if self.footprint.lists_codes else None
         kept = np.arange(len(rows))  # a copy even then: the user may go on to change the array
         if len(rows) > self.rows_per_part:
             threshold = self.rows_per_part / (weight if rows.breaks is None else len(rows))
@@ -181,23 +183,16 @@ class Sampling(Job[Sample]):
         return earlier.joined(later)
 
 
-def _codes_in(values: Array, low: Array, high: Array) -> tuple[Array, ...] | None:
-    if low.min(initial=0, where=low == low) < 0 or high.max(initial=0, where=high == high) > 2**53:
+def _codes_in(column: Array, low: float, high: float) -> Array | None:
+    column = column[column == column] if column.dtype.kind == "f" else column
+    if low < 0 or high > 2**53 or not np.array_equal(whole := column.astype(np.int64), column):
         return None
-    found = []
-    for column, highest in zip(values.T, high, strict=True):
-        column = column[column == column] if values.dtype.kind == "f" else column
-        if not np.array_equal(whole := column.astype(np.int64), column):
-            return None
-        found.append(np.flatnonzero(np.bincount(whole)) if highest < len(whole) else np.unique(whole))
-    return tuple(found)
+    return np.flatnonzero(np.bincount(whole)) if high < len(whole) else np.unique(whole)
 
 
-def _united(codes: list[tuple[Array, ...] | None]) -> tuple[Array, ...] | None:
+def _united(*codes: Array | None) -> Array | None:
     """One more than can be fitted is enough to refuse a column of ids."""
-    if None in codes:
-        return None
-    return tuple(np.unique(np.concatenate(each))[: MOST_CATEGORIES + 1] for each in zip(*codes, strict=True))
+    return None if any(each is None for each in codes) else np.unique(np.concatenate(codes))[: MOST_CATEGORIES + 1]
 
 
 def _ranges(values: Array) -> tuple[Array, Array]:

@@ -26,7 +26,7 @@ class Place(NamedTuple):
     shape: tuple[int, ...] | None = None
     n_read: int = 0
     kept: Array | None = None
-    """Which of the rows that were read are in the block. None for all."""
+    """Which of the rows that were read are in the block, as flags or positions. None for all."""
     evidence: Evidence | None = None
     """What the block's rows are worth, unless that is their weight."""
 

@@ -21,7 +21,7 @@ from daskem.estimators.base import Estimator, given_start, information, warn
 from daskem.estimators.drawing import draw_rows
 from daskem.estimators.hmm import decoding
 from daskem.estimators.hmm.sequences import open_sequences, sequence_dataset
-from daskem.estimators.row_results import Classifier, outputs_for
+from daskem.estimators.row_results import Labelling, outputs_for
 from daskem.estimators.settings import NONE, Allowed, check_settings, checked_probabilities, integer, one_of, setting
 from daskem.families.discrete import floor_for
 from daskem.families.family import Family
@@ -38,7 +38,7 @@ _DECODERS = "viterbi", "map"
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
-class HMMEstimator(Estimator[HMM], Classifier):
+class HMMEstimator(Estimator[HMM], Labelling):
     """The parameters, attributes and methods of every HMM, after hmmlearn.
 
     Data is one sequence, several that `lengths` tells apart, or a list of arrays or stores.
@@ -161,9 +161,13 @@ class HMMEstimator(Estimator[HMM], Classifier):
         if (emissions := self._given_emissions(kept & self._emission_attributes.keys(), n_features)) is not None:
             given["emissions"] = emissions
         is_complete = len(kept) == 2 + len(self._emission_attributes)
-        problem = self._posed(
-            n_features, partial(given_start, self._parameters()) if is_complete else None, self.n_iter
-        )
+        start = None
+        if is_complete:
+            params = self._parameters()
+            start = partial(
+                given_start, params.replace(emissions=emissions(params.emissions)) if callable(emissions) else params
+            )
+        problem = self._posed(n_features, start, self.n_iter)
         model = replace(self._model(n_features), given=given, keeps_numbers=bool(kept - {"s", "t"}))
         if self.algorithm != "em" and isinstance(model.family, Gaussian):
             model = replace(model, family=stepped(model.family))

@@ -17,7 +17,7 @@ from daskem.estimators.mixtures.elliptical import REG_COVAR, checked_covariances
 from daskem.estimators.settings import checked_array, checked_probabilities, number, one_of, setting
 from daskem.families.bernoulli import Bernoulli
 from daskem.families.categorical import Categorical
-from daskem.families.covariance import STRUCTURES, Structure
+from daskem.families.covariance import STRUCTURES
 from daskem.families.discrete import floor_for
 from daskem.families.family import Family
 from daskem.families.gaussian import Gaussian
@@ -43,7 +43,7 @@ class GaussianHMM(_HMMOfFeatures):
 
     Parameters
     ----------
-    covariance_type : {"diag", "full", "tied", "spherical"}, default "diag"
+    covariance_type : {"diag", "full", "tied", "spherical"} or one of mclust's "EII" to "VVV", default "diag"
     reg_covar : float or "auto", default "auto"
         As in `GaussianMixture`.
     min_covar : float, default 0
@@ -102,7 +102,7 @@ class GaussianHMM(_HMMOfFeatures):
             return None
         means = self._means(n_features) if "m" in letters else None
         covariances = self._covariances(n_features) if "c" in letters else None
-        return partial(_amended, STRUCTURES[self.covariance_type], means, covariances, self.min_covar)
+        return partial(_amended, self._family(n_features), means, covariances, self.min_covar)
 
     def _publish_emissions(self, emissions: Gaussians, family: Gaussian) -> None:
         self.means_, self.floors_ = emissions.means, family.floors
@@ -117,13 +117,13 @@ class GaussianHMM(_HMMOfFeatures):
 
 
 def _amended(
-    structure: Structure, means: Array | None, covariances: Array | None, widening: float, start: Gaussians
+    family: Gaussian, means: Array | None, covariances: Array | None, widening: float, start: Gaussians
 ) -> Gaussians:
     if covariances is None:
-        covariances = start.covariances + structure.from_variances(np.full((1, start.means.shape[1]), widening))
+        covariances = start.covariances + family.structure.from_variances(np.full((1, start.means.shape[1]), widening))
         if means is not None and len(covariances) > 1:
             covariances = covariances[cdist(means, start.means).argmin(axis=1)]
-    return Gaussians.of(start.means if means is None else means, covariances, structure)
+    return family.given(start.means if means is None else means, covariances)
 
 
 class _HMMOfMeans(_HMMOfFeatures):
@@ -205,7 +205,10 @@ class CategoricalHMM(HMMEstimator):
             raise ValueError(f"CategoricalHMM takes one column of symbols, but the data has {n_features}.")
         n_symbols = np.shape(self.emissionprob_)[-1] if "e" in self._kept() else self.n_features
         return Categorical(
-            self.missing, checked_categories(n_symbols, "n_features", 1), floor=floor_for(self.algorithm)
+            self.missing,
+            checked_categories(n_symbols, "n_features", 1),
+            lists_codes=False,
+            floor=floor_for(self.algorithm),
         )
 
     def _emission_width(self) -> int:

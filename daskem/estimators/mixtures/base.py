@@ -18,8 +18,8 @@ from daskem.engine.passes.jobs import Listing
 from daskem.engine.passes.screening import Place, Screen
 from daskem.estimators.drawing import draw_rows
 from daskem.estimators.independent import IndependentRowsEstimator
-from daskem.estimators.row_results import Classifier, map_screened, outputs_for
-from daskem.estimators.settings import checked_probabilities, integer, one_of, setting
+from daskem.estimators.row_results import Labelling, map_screened, outputs_for
+from daskem.estimators.settings import checked_array, checked_probabilities, integer, one_of, setting
 from daskem.families.family import Family
 from daskem.kernels.draws import outcomes, running_shares
 from daskem.models.mixture import Mixture
@@ -32,7 +32,7 @@ _SCORED_AS = {"label": "labels", "confidence": "confidences", "log_density": "sc
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
-class MixtureEstimator(IndependentRowsEstimator[Mixture], Classifier):
+class MixtureEstimator(IndependentRowsEstimator[Mixture], Labelling):
     """The parameters, attributes and methods of every mixture.
 
     Parameters
@@ -83,7 +83,8 @@ class MixtureEstimator(IndependentRowsEstimator[Mixture], Classifier):
         return MixtureParameters.of(np.asarray(self.weights_, float), self._components())
 
     def _check_state(self) -> None:
-        checked_probabilities(self.weights_, "weights_", (self.n_components,))
+        weights = checked_array(self.weights_, "weights_", (self.n_components,))
+        checked_probabilities(np.append(weights, getattr(self, "noise_weight_", 0)), "weights_", (len(weights) + 1,))
 
     def _degeneracies(self, fit: Fit) -> Iterator[str]:
         if self.collapsed_.any():
@@ -100,11 +101,11 @@ class MixtureEstimator(IndependentRowsEstimator[Mixture], Classifier):
         return {"component": np.arange(len(self.weights_)), "weight": self.weights_}
 
     def _results(self, rows: Rows, outputs: Mapping[str, Output]) -> dict[str, RowResult]:  # type: ignore[override]
-        function = partial(_score_part, self._fitted_model(), self._parameters(), tuple(outputs))
+        function = partial(score_part, self._fitted_model(), self._parameters(), tuple(outputs))
         return map_screened(rows, Screen(self.missing, rows.feature_names), function, outputs)
 
     def _result(self, X: Data, name: str) -> RowResult:
-        return self._results(self._open(X), outputs_for([name], len(self.weights_)))[name]
+        return self._results(self._open(X), outputs_for([name], self._n_components()))[name]
 
     def predict(self, X: Data) -> RowResult:
         """Each row's likeliest component, or -1 for a masked row. Lazy for stored data."""
@@ -118,9 +119,9 @@ class MixtureEstimator(IndependentRowsEstimator[Mixture], Classifier):
         """Each row's log-density, or NaN for a masked row."""
         return self._result(X, "log_density")
 
-    def fit_predict(self, X: Data, y: object = None, sample_weight: Data = None) -> RowResult:
+    def fit_predict(self, X: Data, y: object = None, sample_weight: Data = None, labels: Data = None) -> RowResult:
         """`fit`, and then `predict`."""
-        return self.fit(X, sample_weight=sample_weight).predict(X)
+        return self.fit(X, sample_weight=sample_weight, labels=labels).predict(X)
 
     def _total_score(self, X: Data, sample_weight: Data = None) -> tuple[float, float]:
         rows = self._open(X, sample_weight)
@@ -141,7 +142,7 @@ class MixtureEstimator(IndependentRowsEstimator[Mixture], Classifier):
         Each call goes on with the model's own random numbers, unless it is given a `random_state`.
         """
         rng = self._sampler(n_samples, random_state)
-        shares, sizes = running_shares(np.atleast_2d(self.weights_)), np.array([len(self.weights_)])
+        shares, sizes = running_shares(self._parameters().weights[None]), np.array([self._n_components()])
 
         def labels_of(rows: slice, rng: np.random.Generator) -> Array:
             return outcomes(shares, sizes, np.zeros(rows.stop - rows.start, np.intp), rng)[:, 0]
@@ -150,7 +151,7 @@ class MixtureEstimator(IndependentRowsEstimator[Mixture], Classifier):
         return draw_rows(self._fitted_model().family, self._components(), shape, labels_of, rng)
 
 
-def _score_part(
+def score_part(
     model: Mixture, params: MixtureParameters, wanted: Sequence[str], block: Block, place: Place
 ) -> dict[str, Array]:
     scored = model.score(params, block, [_SCORED_AS[name] for name in wanted])

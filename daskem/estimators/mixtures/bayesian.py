@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from daskem.engine.fitting import Fit
 from daskem.estimators.mixtures.elliptical import EllipticalMixture, checked_covariances
 from daskem.estimators.settings import NONE, POSITIVE, checked_array, one_of, setting
+from daskem.families.covariance import PLAIN_NAMES
 from daskem.families.gaussian import Gaussian
 from daskem.families.moments import Gaussians
 from daskem.models.variational import Posterior, VariationalMixture, VariationalPrior, posterior
@@ -21,6 +22,7 @@ class BayesianGaussianMixture(EllipticalMixture):
 
     Parameters
     ----------
+    covariance_type : {"full", "tied", "diag", "spherical"}, default "full"
     weight_concentration_prior_type : {"dirichlet_process", "dirichlet_distribution"}
     weight_concentration_prior : float, default 1 / n_components
     mean_precision_prior : float, default 1
@@ -38,6 +40,7 @@ class BayesianGaussianMixture(EllipticalMixture):
         The evidence lower bound for each row, with all its constants.
     """
 
+    covariance_type: str = setting("full", one_of(*PLAIN_NAMES))
     weight_concentration_prior_type: str = setting(
         "dirichlet_process", one_of("dirichlet_process", "dirichlet_distribution")
     )

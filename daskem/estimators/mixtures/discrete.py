@@ -77,7 +77,7 @@ def checked_categories(value: object, name: str, n_features: int) -> tuple[int, 
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class CategoricalMixture(MixtureEstimator):
-    """Latent classes: a mixture of independent categorical features, coded by whole numbers.
+    """Latent classes: a mixture of independent categorical features: text, booleans, categories or whole numbers.
 
     Parameters
     ----------
@@ -88,16 +88,20 @@ class CategoricalMixture(MixtureEstimator):
     Attributes
     ----------
     categories_ : list of ndarray
-        The codes of each feature, in the order of `probabilities_`.
+        The categories of each feature, in the order of `probabilities_`.
     probabilities_ : list of ndarray
         For each feature, an array of shape (n_components, n_categories).
     """
 
     n_categories: ArrayLike | None = None
 
+    @property
+    def _takes_text(self) -> bool:
+        return self.n_categories is None
+
     def _family(self, n_features: int) -> Categorical:
         sizes = checked_categories(self.n_categories, "n_categories", n_features)
-        return Categorical(self.missing, sizes, lists_codes=True, floor=floor_for(self.algorithm))
+        return Categorical(self.missing, sizes, floor=floor_for(self.algorithm))
 
     def _problem(self, dataset: Dataset) -> Problem:
         problem = super()._problem(dataset)
@@ -105,7 +109,7 @@ class CategoricalMixture(MixtureEstimator):
 
     def _publish_components(self, components: Array, family: Categorical) -> None:
         self.probabilities_ = family.by_feature(components)
-        self.categories_ = list(family.categories or map(np.arange, family.n_categories or ()))
+        self.categories_ = family.listed()
 
     def _components(self) -> Array:
         return np.hstack(self.probabilities_, dtype=float)
@@ -116,7 +120,4 @@ class CategoricalMixture(MixtureEstimator):
             checked_probabilities(table, "probabilities_", (self.n_components, table.shape[-1]))
 
     def _table(self) -> dict[str, Array]:
-        modes = np.column_stack(
-            [codes[table.argmax(axis=1)] for codes, table in zip(self.categories_, self.probabilities_, strict=True)]
-        )
-        return super()._table() | display.by_feature("mode", modes, self._names)
+        return super()._table() | display.by_answer(self.categories_, self.probabilities_, self._names)

@@ -54,7 +54,7 @@ class EllipticalMixture(MixtureEstimator):
 
     Parameters
     ----------
-    covariance_type : {"full", "tied", "diag", "spherical"}, default "full"
+    covariance_type : {"full", "tied", "diag", "spherical"} or one of mclust's "EII" to "VVV", default "full"
     reg_covar : float or "auto", default "auto"
         A number is added to every variance, as in scikit-learn. "auto" keeps variances above floors that
         follow each column's resolution, and leaves healthy components exactly as they are.
@@ -64,6 +64,7 @@ class EllipticalMixture(MixtureEstimator):
     means_ : ndarray of shape (n_components, n_features)
     covariances_, precisions_, precisions_cholesky_ : ndarray
         In scikit-learn's shapes: (K, D, D) if full, (D, D) if tied, (K, D) if diag and (K,) if spherical.
+        mclust's models have the first of spherical, diag, tied and full that can hold them.
     floors_ : Floors or None
         What `reg_covar="auto"` came to, with the columns that are constant or follow from others.
     unobserved_ : ndarray of shape (n_components, n_features)

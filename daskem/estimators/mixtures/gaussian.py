@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from numbers import Integral
 from typing import Self
 
 import numpy as np
@@ -12,12 +13,13 @@ from sklearn.base import clone
 from daskem.blocks import Block
 from daskem.data.labels import in_feature_order
 from daskem.data.rows import Data, RowResult
-from daskem.engine.fitting import Problem, Start
+from daskem.engine.fitting import Fit, Problem, Start
 from daskem.engine.passes.dataset import Dataset
 from daskem.estimators.mixtures.elliptical import EllipticalMixture, checked_covariances
 from daskem.estimators.mixtures.shortlisting import ShortlistingMixture
 from daskem.estimators.row_results import map_to_values
 from daskem.estimators.settings import (
+    BOOLEAN,
     NONE,
     POSITIVE,
     Allowed,
@@ -34,9 +36,10 @@ from daskem.families.staircase import Staircase, stepped
 from daskem.models.conditioning import conditioned, imputed
 from daskem.models.kmeans import nearest_centre
 from daskem.models.mixture import Mixture
+from daskem.models.noise import NoisyMixture, WithNoise
 from daskem.models.parameters import MixtureParameters
 from daskem.models.seeding import without_holes
-from daskem.records import Array
+from daskem.records import Array, Tree
 
 _PARTS = {"weights": "weights_init", "means": "means_init", "covariances": "precisions_init"}
 _SOME_PARTS = Allowed(
@@ -61,6 +64,13 @@ class GaussianMixture(EllipticalMixture, ShortlistingMixture):
         Fit by maximum a posteriori. "weak" is a prior scaled to the data that keeps components from collapsing.
     frozen : collection of {"weights", "means", "covariances"}, default ()
         What to hold at its start.
+    noise : bool, default False
+        Add a background that is uniform over the data's range. Its label is `n_components`.
+
+    Attributes
+    ----------
+    noise_weight_ : float
+        The background's weight, or 0. With `weights_` it sums to 1.
 
     Examples
     --------
@@ -73,6 +83,7 @@ class GaussianMixture(EllipticalMixture, ShortlistingMixture):
     precisions_init: ArrayLike | None = None
     prior: Prior | str | None = setting(None, instance("a daskem.Prior", Prior) | one_of("weak") | NONE)
     frozen: Collection[str] = setting((), _SOME_PARTS)
+    noise: bool = setting(False, BOOLEAN)
 
     def _by_feature(self) -> dict[str, int]:
         return {"means_init": 1, "precisions_init": self._structure.n_feature_axes}
@@ -97,19 +108,49 @@ class GaussianMixture(EllipticalMixture, ShortlistingMixture):
     def _model(self, n_features: int) -> Mixture:
         family = self._family(n_features)
         prior_counts = family.prior.weight_concentration - 1 if family.prior else 0.0
-        return Mixture(family, self.n_components, self.init_params, prior_counts, "weights" in family.frozen)
+        if not self.noise:
+            return Mixture(family, self.n_components, self.init_params, prior_counts, "weights" in family.frozen)
+        prior_counts = np.append(np.broadcast_to(prior_counts, self.n_components), 0)
+        return NoisyMixture(
+            WithNoise(family), self.n_components + 1, self.init_params, prior_counts, "weights" in family.frozen
+        )
+
+    def _n_components(self) -> int:
+        return len(self.weights_) + bool(self.noise)
+
+    def _parameters(self) -> MixtureParameters:
+        if not self.noise:
+            return super()._parameters()
+        return MixtureParameters.of(np.append(self.weights_, self.noise_weight_), self._components())
+
+    def _publish(self, fit: Fit) -> None:
+        super()._publish(fit)
+        self.noise_weight_ = float(fit.params.weights[-1]) if self.noise else 0.0
+        for name in "weights_", "collapsed_", "unobserved_":
+            setattr(self, name, getattr(self, name)[: self.n_components])
+
+    def _headline(self) -> str:
+        has_noise = self.noise and hasattr(self, "noise_weight_")
+        return super()._headline() + (f"; noise weight {self.noise_weight_:.4g}" if has_noise else "")
+
+    def _refuse_noise(self, what: str) -> None:
+        if self.noise:
+            raise ValueError(f"{what} needs a mixture of Gaussians alone, without noise=True.")
 
     def _problem(self, dataset: Dataset) -> Problem:
+        if isinstance(self.n_candidates, Integral):
+            self._refuse_noise("n_candidates")
         problem, n_features = super()._problem(dataset), dataset.rows.n_features
-        if self.algorithm != "auto" or problem.model.footprint(n_features).is_crowded:
+        if self.algorithm != "auto" or self.noise or problem.model.footprint(n_features).is_crowded:
             return problem
         return replace(problem, model=replace(self._model(n_features), family=stepped(self._family(n_features))))
 
     def _shortlists_may_pay(self) -> bool:
         """A tied covariance is applied once for all components, and a prior may have a mean for each."""
-        return self.covariance_type != "tied" and not isinstance(self.prior, Prior)
+        return self._structure.name != "tied" and not isinstance(self.prior, Prior) and not self.noise
 
-    def _publish_components(self, components: Gaussians, family: Gaussian) -> None:
+    def _publish_components(self, components: Gaussians, family: Tree) -> None:
+        family = family.signal if self.noise else family
         self._publish_gaussians(components, family.floors)
         self.prior_ = family.prior
 
@@ -144,6 +185,7 @@ class GaussianMixture(EllipticalMixture, ShortlistingMixture):
         max_iter : int, default 1
             One iteration is the usual recipe. More lead to the maximum a posteriori.
         """
+        self._refuse_noise("adapt")
         rows = self._open(X)
         for name, value, allowed in ("relevance", relevance, POSITIVE), ("update", update, _SOME_PARTS):
             if not allowed.accepts(value):
@@ -169,12 +211,14 @@ class GaussianMixture(EllipticalMixture, ShortlistingMixture):
 
         Masked rows stay NaN, and so do cells whose likely components never observed the feature.
         """
+        self._refuse_noise("impute")
         rows = self._open(X)
         known = ~getattr(self, "unobserved_", np.zeros(np.shape(self.means_), bool))
         return map_to_values(rows, partial(imputed, self._family(rows.n_features), self._parameters(), known))
 
     def condition(self, given: Mapping[str | int, float]) -> "GaussianMixture":
         """The mixture of the other features, given the values of some, by name or by position."""
+        self._refuse_noise("condition")
         n_features, names = self._n_features(), self._names
         positions = {key: j for j in range(n_features) for key in ([j, names[j]] if names else [j])}
         if unknown := [key for key in given if key not in positions]:
@@ -185,7 +229,7 @@ class GaussianMixture(EllipticalMixture, ShortlistingMixture):
         values = checked_array(list(given.values()), "The given values", (len(known),))
         params = conditioned(self._parameters(), self._structure, known, values)
         result = GaussianMixture(
-            len(params.weights), covariance_type=self.covariance_type, random_state=self.random_state
+            len(params.weights), covariance_type=self._structure.name, random_state=self.random_state
         )
         result.weights_, result.n_features_in_ = params.weights, n_features - len(known)
         result._publish_gaussians(params.components, None)
@@ -203,6 +247,8 @@ def complete_start(
     rng: np.random.Generator,
 ) -> MixtureParameters:
     """What the user gave, and the rest from a sample."""
+    if isinstance(model, NoisyMixture):
+        return model.with_noise(complete_start(weights, means, covariances, model.plain, sample, rng))
     family = model.family.gaussian if isinstance(model.family, Staircase) else model.family
     assert isinstance(family, Gaussian)
     if weights is None or means is None or covariances is None:
@@ -217,4 +263,4 @@ def complete_start(
         weights = guess.weights if weights is None else weights
         means = guess.components.means if means is None else means
         covariances = guess.components.covariances if covariances is None else covariances
-    return MixtureParameters.of(weights, Gaussians.of(means, covariances, family.structure))
+    return MixtureParameters.of(weights, family.given(means, covariances))
