@@ -61,7 +61,7 @@ def _large_selection(folder):
 def _mixed(n_rows):
     from stepmix import StepMix
 
-    X, _, labels = clusters(n_rows, 10, 4, 3.0)
+    X = clusters(n_rows, 10, 4, 3.0)[0]
     X[:, 4:] = np.digitize(X[:, 4:], [-1, 0, 1])
     descriptor = {"real": {"model": "gaussian_full", "n_columns": 4}, "coded": {"model": "categorical", "n_columns": 6}}
     ours = daskem.MixedMixture(4, families={"categorical": list(range(4, 10))}, random_state=0)

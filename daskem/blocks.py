@@ -14,6 +14,8 @@ CONTINUES, STARTS, RESUMES = 0, 1, 2
 MOST_CATEGORIES, _SURELY_CATEGORIES = 2**20, 100
 KNOWN_LABELS = "daskem labels"
 """The side column of the components that rows are known to come from."""
+LACKS_LAGS = "daskem lacks lags"
+"""The side column of the steps that follow too soon on a start or a gap to be predicted from those before."""
 
 
 class Block(Record):

@@ -2,6 +2,7 @@
 
 import pickle
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import reduce
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -11,11 +12,10 @@ import numpy as np
 from sklearn.base import clone
 
 from daskem import data
-from daskem.blocks import Block
+from daskem.blocks import Block, Survey
 from daskem.data import Rows
 from daskem.data.rows import Data
-from daskem.engine.passes.dataset import Dataset, fit_resources, survey_of
-from daskem.engine.passes.screening import Screen
+from daskem.engine.passes.dataset import survey_of
 from daskem.estimators.base import Estimator
 from daskem.estimators.custom import FamilyMixture, ModelEstimator, describe_definition
 from daskem.estimators.loading import load
@@ -45,7 +45,10 @@ def check_model(model: Model | Family | Estimator, X: Data, *, n_iterations: int
         estimator: Estimator = FamilyMixture(2, family=model, missing=model.missing)
     else:
         estimator = ModelEstimator(model) if isinstance(model, Model) else clone(model)
-    _check_steps(estimator._model(rows.n_features), rows, n_iterations, random_state)
+    with estimator._training_data(rows) as dataset:
+        dataset.begin(random_state, 8192)
+        survey = replace(survey_of(dataset.sample(), dataset.rows.feature_names), labels=dataset.rows.labels_by_feature)
+    _check_steps(estimator._model(dataset.rows.n_features), survey, n_iterations, random_state)
     _check_fit(estimator, rows, n_iterations, random_state)
 
 
@@ -69,12 +72,7 @@ def _check_fit(estimator: Estimator, rows: Rows, n_iterations: int, random_state
         )
 
 
-def _check_steps(model: Model, rows: Rows, n_iterations: int, random_state: int) -> None:
-    starts = np.zeros(1, np.intp) if isinstance(model, SequenceModel) else None
-    with fit_resources() as resources:
-        dataset = Dataset(rows, Screen(model.missing, rows.feature_names, starts), resources)
-        dataset.begin(random_state, 8192)
-        survey = survey_of(dataset.sample(), rows.feature_names)
+def _check_steps(model: Model, survey: Survey, n_iterations: int, random_state: int) -> None:
     before = _copied(model)
     prepared, block = model.prepared(lambda: survey), survey.sample
     _require(describe_definition(model) == describe_definition(before), "`prepared` changed the model: return a copy")

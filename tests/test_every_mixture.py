@@ -26,6 +26,10 @@ CASES = {
     "bernoulli": (daskem.BernoulliMixture(2), (rng.random(SIDES.shape) < 0.1 + 0.8 * SIDES).astype(np.uint8)),
     "poisson": (daskem.PoissonMixture(2), rng.poisson(2 + 3 * SIDES)),
     "categorical": (daskem.CategoricalMixture(2), rng.binomial(2, 0.2 + 0.6 * SIDES)),
+    "mixed": (
+        daskem.MixedMixture(2, families={"poisson": [3], "categorical": [4]}),
+        np.c_[REAL, 1 + LABELS + (REAL[:, 0] // 0.01) % 2, (REAL[:, 1] // 0.01) % 3],
+    ),
     "own family": (daskem.FamilyMixture(2, family=Exponential()), rng.exponential(1 + 5 * SIDES)),
 }
 

@@ -1,5 +1,7 @@
 """The commands."""
 
+import csv
+import itertools
 import json
 import sys
 from typing import Any
@@ -110,6 +112,7 @@ def select(
 @click.option("-o", "--output", required=True, help="A .zarr store, or a .parquet or .csv file.")
 @click.option("--proba", is_flag=True, help="Add every component's probability.")
 @click.option("--labels-only", is_flag=True, help="Leave out confidence and log-density.")
+@click.option("--filter", "filters", is_flag=True, help="For HMMs: probabilities from the steps up to each alone.")
 @_overwrite_option
 @shared.lengths_option
 @shared.data_options
@@ -119,6 +122,7 @@ def predict(
     output: str,
     proba: bool,
     labels_only: bool,
+    filters: bool,
     overwrite: bool,
     lengths: str | None,
     **options: Any,
@@ -126,8 +130,11 @@ def predict(
     """Write each row's label, confidence and log-density."""
     model, output = daskem.load(shared.located(model_file, data, options)), shared.located(output, data, options)
     with shared.opened(data, options, model) as rows, task_bars():
-        sequences = shared.sequence_options(model, lengths)
-        model.write(rows, output, proba=proba, labels_only=labels_only, overwrite=overwrite, **sequences)
+        if filters and not shared.is_hmm(model):
+            raise click.UsageError("--filter is for HMMs.")
+        given = shared.sequence_options(model, lengths) | ({"filter": True} if filters else {})
+        proba = proba or (filters and not labels_only)
+        model.write(rows, output, proba=proba, labels_only=labels_only, overwrite=overwrite, **given)
     click.echo(f"Wrote {output}")
 
 
@@ -138,14 +145,19 @@ def predict(
 @shared.data_options
 def segments(model_file: str, data: str, lengths: str | None, **options: Any) -> None:
     """Print the runs of one state along an HMM's likeliest path, as CSV."""
-    import numpy as np
-
     model = daskem.load(shared.located(model_file, data, options))
     if not hasattr(model, "segments"):
         raise click.UsageError(f"Only an HMM has segments, and this is a {type(model).__name__}.")
     with shared.opened(data, options, model) as rows, task_bars():
         runs = model.segments(rows, **shared.sequence_options(model, lengths))
-    np.savetxt(sys.stdout, runs, "%d", ",", header=",".join(runs.dtype.names or ()), comments="")
+    csv.writer(sys.stdout, lineterminator="\n").writerows(
+        map(_inert, row) for row in itertools.chain([runs.dtype.names], runs)
+    )
+
+
+def _inert(cell: object) -> str:
+    """A spreadsheet would run text that starts like a formula."""
+    return "'" * (isinstance(cell, str) and cell.startswith(tuple("=+-@\t\r"))) + str(cell)
 
 
 @daskem_command.command()

@@ -69,7 +69,7 @@ storage_option: Option = click.option(
 )
 _DATA_OPTIONS = (
     "variables", "feature_dims", "nodata", "mask", "weights", "counts", "absent_chunks", "delimiter", "decimal",
-    "header", "skip_lines", "cache",
+    "header", "skip_lines", "cache", "sequence", "steps",
 )  # fmt: skip
 
 data_options = _together(
@@ -79,6 +79,8 @@ data_options = _together(
     click.option("--mask", help="A variable, column or path that is true for the rows to use."),
     click.option("--weights", help="A variable, column or path with each row's relative weight."),
     click.option("--counts", help="A variable, column or path that says how often each row occurred."),
+    click.option("--sequence", help="For HMMs: the column of sequence ids, or file, or all."),
+    click.option("--steps", help="For HMMs: a cube's axis of time, or a table's column of dates."),
     click.option("--absent-chunks", type=click.Choice(["error", "fill"]), help="For unwritten chunks."),
     storage_option,
     click.option("--cache/--no-cache", default=None, help="Keep fetched or parsed rows on local disk during a fit."),
@@ -127,10 +129,15 @@ def opened(source: str, options: dict[str, Any], like: object = None) -> Iterato
     """The rows, with the chosen scheduler in force. It takes its options out of `options`."""
     reading = {name: options.pop(name) for name in _DATA_OPTIONS}
     if reading["feature_dims"]:
-        reading["feature_dims"] = [int(dim) if dim.lstrip("-").isdigit() else dim for dim in reading["feature_dims"]]
+        reading["feature_dims"] = list(map(_axis, reading["feature_dims"]))
+    reading["steps"] = reading["steps"] and _axis(reading["steps"])
     storage = options.pop("storage_options")
     with scheduler(options.pop("scheduler")):
         yield daskem.open(source, storage_options=storage if "://" in source else None, like=like, **reading)
+
+
+def _axis(text: str) -> int | str:
+    return int(text) if text.lstrip("-").isdigit() else text
 
 
 def scheduler(name: str) -> Any:

@@ -1,7 +1,7 @@
 """`open`: any input as `Rows`."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from math import prod
@@ -11,14 +11,22 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from daskem.data import tables
-from daskem.data.arrays.arrangement import BAND, Arrangement, FeatureDims, arrange_array, arrange_variables, dims_of
+from daskem.data.arrays.arrangement import (
+    BAND,
+    Arrangement,
+    FeatureDims,
+    arrange_array,
+    arrange_variables,
+    dims_of,
+    with_steps_last,
+)
 from daskem.data.arrays.conventions import Gaps
 from daskem.data.arrays.rows import ArrayRows
 from daskem.data.arrays.sources import COPY_ATTRIBUTE, Group, MemorySource, Variable
 from daskem.data.assembly import COUNTS, MASK, RESERVED, WEIGHTS
 from daskem.data.labels import find_names
 from daskem.data.locating import Locator
-from daskem.data.rows import Data, NoStore, Reading, Rows
+from daskem.data.rows import SEQUENCE, STEP, Data, NoStore, Reading, Rows
 from daskem.data.stacking import has_labelled_items, stacked
 from daskem.data.tables.listing import names_tables
 from daskem.data.tables.rows import TableRows
@@ -36,6 +44,8 @@ def open(
     weights: Data = None,
     counts: Data = None,
     side: Mapping[str, Data] | None = None,
+    sequence: str | None = None,
+    steps: Hashable | None = None,
     like: object = None,
     absent_chunks: Literal["error", "fill"] | None = None,
     storage_options: StorageOptions = None,
@@ -62,6 +72,10 @@ def open(
         are relative, in any unit. Counts say how often each row occurred.
     side : dict, optional
         More such arrays by name, of any type, which your own model finds in `block.side`.
+    sequence : str, optional
+        For HMMs on tables: the column whose changes start a new sequence, or "file" for one sequence a file, or "all".
+    steps : str or int, optional
+        For HMMs: the axis of time, so that each pixel or station is a sequence. In a table, the column of dates.
     like : fitted estimator, optional
         Read the data as this model's was read, and pick its features. Its own methods do so anyway.
     absent_chunks : {"error", "fill"}, default "error"
@@ -83,6 +97,7 @@ def open(
     if isinstance(source, Rows):
         fixed = {"variables": variables, "feature_dims": feature_dims, "nodata": nodata, "mask": mask}
         fixed |= {"absent_chunks": absent_chunks, "storage_options": storage_options, "cache": cache, **text._asdict()}
+        fixed |= {"sequence": sequence, "steps": steps}
         _refuse(fixed, "data that is already open")
         rows = with_columns(source, *columns)
     else:
@@ -103,6 +118,8 @@ def open(
             storage_options,
             text,
             cache is None or bool(cache),
+            sequence,
+            steps,
         )
         rows = opening.rows(getattr(like, "reading_", None))
     return rows if like is None else read_like(rows, getattr(like, "reading_", None), _names_of(like))
@@ -153,6 +170,8 @@ class Opening(NamedTuple):
     storage_options: StorageOptions = None
     text: TextOptions = TextOptions()
     cache: bool = True
+    sequence: str | None = None
+    steps: Hashable | None = None
     like: Reading | None = None
 
     def rows(self, like: Reading | None) -> Rows:
@@ -170,12 +189,14 @@ class Opening(NamedTuple):
         found = self._find(Locator(Gaps(nodata, self.absent_chunks == "fill"), self.storage_options), like)
         if isinstance(found, Table):
             rows, source = self._table_rows(found, nodata, like), source if found.held is None else found.held
+            rows, sequence, steps = self._in_sequences(rows, found, like)
         else:
+            _refuse({"sequence": self.sequence}, "arrays, which take steps= or lengths")
             rows = found
         for name, column in self.columns:
             rows = rows.attach(name, column)
         if isinstance(rows, TableRows):
-            rows.reading = rows.own_reading()
+            rows.reading = rows.own_reading().replace(sequence=sequence, steps=steps)
         rows.opening = self._replace(source=source, like=like)
         return rows
 
@@ -202,6 +223,17 @@ class Opening(NamedTuple):
                 return rows.with_features(like.variables)
         return rows
 
+    def _in_sequences(self, rows: Rows, table: Table, like: Reading | None) -> tuple[Rows, str | None, Hashable | None]:
+        """What a model remembers applies where the table has such a column."""
+        sequence, steps = self.sequence, self.steps
+        if like and sequence is None and like.sequence in (*table.columns, "file", "all"):
+            sequence = like.sequence
+        if like and steps is None and like.steps in table.columns:
+            steps = like.steps
+        if sequence is not None and (sequence in table.columns or sequence not in ("file", "all")):
+            rows = rows.attach(SEQUENCE, str(sequence))
+        return rows.attach(STEP, None if steps is None else str(steps)), sequence, steps
+
     def _array_rows(self, locator: Locator, like: Reading | None) -> Rows:
         if any(option is not None for option in self.text):
             _refuse(self.text._asdict(), "arrays")
@@ -223,6 +255,8 @@ class Opening(NamedTuple):
             variables = tuple(chosen)
             single = chosen[variables[0]] if len(chosen) == 1 and not found.is_dataset else None
         arranged = self._arranged(single, like) if single else self._arranged_side_by_side(chosen, like)
+        steps = like.steps if like and self.steps is None and arranged.axes.may_have(like.steps) else self.steps
+        arranged = arranged if steps is None else with_steps_last(arranged, steps, dims_of(single) if single else None)
         beside = partial(locator.beside, found if isinstance(found, Group) else None)
         rows: Rows = ArrayRows(
             axes=arranged.axes,
@@ -233,7 +267,9 @@ class Opening(NamedTuple):
         )
         dims = dims_of(single) if single else ()
         axes = tuple(dims.index(dim) for dim in arranged.feature_dims if single)
-        rows.reading = Reading(rows.n_features, nodata, variables, False, arranged.feature_dims, axes, len(dims))
+        rows.reading = Reading(
+            rows.n_features, nodata, variables, False, arranged.feature_dims, axes, len(dims), steps=steps
+        )
         for name in own_columns:
             rows = rows.attach(name, name)
         return rows
@@ -258,8 +294,12 @@ class Opening(NamedTuple):
     def _arranged(self, variable: Variable, like: Reading | None) -> Arrangement:
         """Remembered axes apply by name, or else by position to an array that has room for the features there."""
         dims, shape = variable.dims or (), variable.source.shape
+        if self.feature_dims is None and self.steps is not None and variable.dims and BAND not in dims:
+            return arrange_array(variable, ())  # the other named axes place the pixels or stations
         if self.feature_dims is not None or like is None:
             return arrange_array(variable, self.feature_dims)
+        if like.steps in dims and not like.feature_dims:
+            return arrange_array(variable, ())
         if like.feature_dims and set(like.feature_dims) <= set(dims):
             return arrange_array(variable, like.feature_dims)
         fits = len(shape) == like.n_axes and prod(shape[axis] for axis in like.feature_axes) == like.n_features

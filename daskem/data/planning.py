@@ -14,6 +14,8 @@ PART_BYTES = 16 * MIB
 SMALLEST_PART_BYTES = MIB
 IN_MEMORY_PART_BYTES = 2 * MIB
 FEWEST_PARTS = 16
+_CUT_PART_FACTOR = 8
+"""Parts that cut chunks are larger, so that each chunk is read less often."""
 SMALLEST_ROW_BYTES = 16
 """Narrower rows count as this wide, because results and work grow with the rows, not with their bytes."""
 
@@ -81,6 +83,21 @@ def plan_grid(shape: Sequence[int], units: Units, n_rows: int) -> Grid:
         extents[axis] = lengths[0] if isinstance(unit, int) else max(lengths)
         grid.insert(0, lengths)
     return tuple(grid)
+
+
+def plan_sequences(shape: Sequence[int], units: Units, n_rows: int) -> Grid:
+    """Parts with the whole last axis. Where that takes too many whole chunks, they are cut, and so read repeatedly."""
+    *others, n_steps = shape
+    extents = [
+        min(unit, size) if isinstance(unit, int) else max(unit) for size, unit in zip(others, units, strict=False)
+    ]
+    room, cut = max(n_rows // n_steps, 1), list(units[:-1])
+    if prod(extents) > room:
+        room *= _CUT_PART_FACTOR
+        for axis in range(len(others)):
+            if prod(extents[axis:]) > room:
+                cut[axis] = 1
+    return *plan_grid(others, tuple(cut), room), EvenLengths(n_steps, n_steps)
 
 
 def boxes(grid: Grid) -> Iterator[Box]:

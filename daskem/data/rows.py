@@ -27,6 +27,10 @@ ZARR_MARKERS = "zarr.json", ".zarray", ".zgroup"
 SPARSE = "Sparse data is not supported. Make it dense, for instance with X.toarray(), or block by block in Dask."
 
 
+SEQUENCE, STEP = "daskem sequence", "daskem step"
+"""The side columns of a table's sequence ids and dates."""
+
+
 class NoStore(FileNotFoundError):
     """There is no zarr store there, though there may be tables."""
 
@@ -84,6 +88,8 @@ class Reading(Record):
     """Both only for a single array."""
     categories: dict[str, tuple[Label, ...]] | None = None
     """For the columns of a table that are read as codes, what each code stands for."""
+    sequence: str | None = None
+    steps: Hashable | None = None
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -112,6 +118,8 @@ class Rows(ABC):
     """The attributes that place the rows on the Earth, which written results keep."""
     keeps_order: bool = field(init=False, default=True)
     """Whether a part's rows come in the same order at every read."""
+    result_axes: tuple[int, ...] | None = field(init=False, default=None)
+    """For a cube, whose steps are the last axis of `shape`: the order in which the input has those axes."""
 
     @property
     @abstractmethod
@@ -126,6 +134,23 @@ class Rows(ABC):
     def graph(self) -> Graph:
         """The Dask tasks that parts depend on."""
         return {}
+
+    @property
+    def files(self) -> Sequence[str]:
+        """For a table, the file that each part comes from."""
+        return ()
+
+    def labels_along(self, dim: Hashable) -> Array | None:
+        """The coordinate of one of `dims`."""
+        return None
+
+    def step_labels(self) -> Array | None:
+        """The coordinate along the last axis of the rows, or a dataframe's index of dates."""
+        return self.labels_along(self.dims[-1]) if self.dims else None
+
+    def by_sequence(self, values: Array, new_dims: Sequence[str]) -> RowResult:
+        """Values for each sequence of a cube, with its other axes."""
+        raise NotImplementedError
 
     def whole(self) -> Block:
         """All rows at once, without a copy where possible. Only for data that is `in_memory`."""

@@ -37,13 +37,13 @@ class Checkpoint:
 
     def resume(self, data: Dataset, seed: int) -> tuple[int, list[Run]]:
         """The stored seed and runs, or else this seed and no runs."""
-        rows = data.rows
+        rows, starts = data.rows, data.screen.sequences.starts if data.screen.sequences else None
         self.path = check_destination(rows, self.path, overwrite=True)
         self.identity |= {
             "the data's shape": (rows.shape, rows.n_features),
             _NAMES: rows.feature_names,
             "the data's chunks": None if rows.in_memory else len(rows.parts),
-            "the sequence lengths": data.screen.sequence_starts,
+            "the sequence lengths": repr(starts) if isinstance(starts, range) else starts,
             _CONTENT: data.probe(),
         }
         remove_drafts(self.path)

@@ -1,7 +1,9 @@
 """The built-in estimators, by the names that the command line uses."""
 
 from daskem.estimators.base import Estimator
+from daskem.estimators.hmm.autoregressive import AutoregressiveHMM
 from daskem.estimators.hmm.emissions import BernoulliHMM, CategoricalHMM, GaussianHMM, PoissonHMM
+from daskem.estimators.hmm.gmm import GMMHMM
 from daskem.estimators.mixtures.bayesian import BayesianGaussianMixture
 from daskem.estimators.mixtures.discrete import BernoulliMixture, CategoricalMixture, PoissonMixture
 from daskem.estimators.mixtures.factor import FactorMixture
@@ -22,4 +24,6 @@ ESTIMATORS: dict[str, type[Estimator]] = {
     "bernoulli-hmm": BernoulliHMM,
     "categorical-hmm": CategoricalHMM,
     "poisson-hmm": PoissonHMM,
+    "gmm-hmm": GMMHMM,
+    "autoregressive-hmm": AutoregressiveHMM,
 }

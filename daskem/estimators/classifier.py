@@ -199,7 +199,7 @@ def _of_classes(samples: dict[Label, Sample]) -> dict[Label, Sample]:
         raise ValueError(f"Unknown label type: y is continuous, with values such as {fractions[0]}. Give classes.")
     labels = sorted(label for label in samples if label != -1 or samples.keys() == {-1, 1})
     if not labels:
-        raise ValueError("No row has both a class and a value, so there is nothing to fit.")
+        raise ValueError("No row has a class, a value and a weight above zero, so there is nothing to fit.")
     return {int(label) if isinstance(label, float) else label: samples[label] for label in labels}
 
 

@@ -1,20 +1,23 @@
 """Estimators for the user's own model or family."""
 
 import zlib
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
 from daskem.data.rows import Data
 from daskem.engine.fitting import Fit, Start
 from daskem.estimators.base import given_start
+from daskem.estimators.hmm.base import HMMEstimator
 from daskem.estimators.independent import IndependentRowsEstimator
 from daskem.estimators.mixtures.base import MixtureEstimator
-from daskem.estimators.settings import instance, one_of, setting
+from daskem.estimators.settings import NONE, instance, one_of, setting
 from daskem.families.family import Family
 from daskem.learned import attributes_of
+from daskem.models.hmm import HMM
 from daskem.models.mixture import Mixture
 from daskem.protocols import Missing, Model
 from daskem.records import Record, Tree
@@ -110,6 +113,56 @@ class FamilyMixture(MixtureEstimator):
 
     def _components(self) -> Tree:
         return self.components_
+
+    def _settings(self) -> dict[str, Tree]:
+        return super()._settings() | {"family": describe_definition(self.family)}
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class FamilyHMM(HMMEstimator):
+    """The hidden Markov model of any `Family`, yours or a built-in one. Its letter is "e".
+
+    Parameters
+    ----------
+    family : Family
+    missing : {"marginalize", "drop", "raise"}, optional
+        By default the family's own.
+
+    Attributes
+    ----------
+    components_
+        The family's fitted parameters.
+    """
+
+    family: Family = setting(None, instance("a daskem.Family", Family))
+    missing: Missing | None = setting(None, one_of("marginalize", "drop", "raise") | NONE)  # type: ignore[assignment]
+
+    _emission_attributes: ClassVar = {"e": "components_"}
+
+    @property
+    def _takes_text(self) -> bool:
+        return self.family.takes_text
+
+    def _model(self, n_features: int) -> HMM:
+        return replace(super()._model(n_features), given_missing=self.missing)
+
+    def _family(self, n_features: int) -> Family:
+        return self.family
+
+    def _parameter_names(self) -> Iterable[str]:
+        return *super()._parameter_names(), "n_features_in_"
+
+    def _emission_width(self) -> int:
+        return self.n_features_in_
+
+    def _given_emissions(self, letters: set[str], n_features: int) -> Tree:
+        return self.components_ if letters else None
+
+    def _emissions(self) -> Tree:
+        return self.components_
+
+    def _publish_emissions(self, emissions: Tree, family: Family) -> None:
+        self.components_ = emissions
 
     def _settings(self) -> dict[str, Tree]:
         return super()._settings() | {"family": describe_definition(self.family)}

@@ -9,7 +9,7 @@ from daskem import archive
 from daskem.estimators.base import Estimator
 from daskem.estimators.catalogue import ESTIMATORS
 from daskem.estimators.classifier import MixtureClassifier
-from daskem.estimators.custom import FamilyMixture, ModelEstimator
+from daskem.estimators.custom import FamilyHMM, FamilyMixture, ModelEstimator
 from daskem.estimators.hmm.base import HMMEstimator
 from daskem.estimators.mixtures.base import MixtureEstimator
 from daskem.estimators.settings import check_settings
@@ -19,14 +19,16 @@ from daskem.protocols import Model
 from daskem.records import Tree
 from daskem.remote.paths import PathLike, StorageOptions, locate
 
-_ESTIMATORS: list[type[Estimator]] = [*ESTIMATORS.values(), FamilyMixture, ModelEstimator]
+_ESTIMATORS: list[type[Estimator]] = [*ESTIMATORS.values(), FamilyMixture, FamilyHMM, ModelEstimator]
 _CLASSES = {each.__name__: each for each in _ESTIMATORS}
 
 
 @overload
 def load(path: PathLike, definition: Model, *, storage_options: StorageOptions = None) -> ModelEstimator: ...
 @overload
-def load(path: PathLike, definition: Family, *, storage_options: StorageOptions = None) -> FamilyMixture: ...
+def load(
+    path: PathLike, definition: Family, *, storage_options: StorageOptions = None
+) -> FamilyMixture | FamilyHMM: ...
 @overload
 def load(
     path: PathLike, definition: None = None, *, storage_options: StorageOptions = None

@@ -103,7 +103,7 @@ class Labelling:
         proba : bool, default False
             Add the "probability" of every component.
         **options
-            `lengths`, for an HMM.
+            For an HMM, `lengths`, and `filter=True` for results that go by the steps up to each alone.
 
         Returns
         -------

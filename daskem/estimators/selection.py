@@ -32,7 +32,8 @@ from daskem.records import Array, Tree
 CRITERIA = ("bic", "aic", "icl", "heldout")
 _VISIBLE = 2e-4
 """A change of this share of the range between the best and the worst candidate does not show in their curve."""
-_LEADERS = 3
+_MANY = 32
+_LEADERS = 1
 """Of the candidates that shared their starts, so many get a search of their own as well."""
 _LEAST_MASS = 20
 """The rows that make a single value a cluster, and no accident."""
@@ -116,7 +117,7 @@ def select(
         raise ValueError(f"estimator must be a daskem estimator, such as GaussianMixture(), not {estimator!r}.")
     if criterion not in CRITERIA:
         raise ValueError(f"criterion must be one of {CRITERIA}, not {criterion!r}.")
-    if fixed := {"missing", "algorithm", "random_state", "checkpoint", "callback"} & choices.keys():
+    if fixed := {"missing", "n_lags", "algorithm", "random_state", "checkpoint", "callback"} & choices.keys():
         raise ValueError(f"All candidates share {sorted(fixed)}. Set that on the estimator.")
     if estimator.algorithm == "online" or isinstance(X, Iterator):
         raise ValueError("Selection compares exact likelihoods, which algorithm='online' and iterators do not give.")
@@ -199,7 +200,9 @@ class _Contest:
         def value(fit: Fit) -> float:
             return self._penalised(fit, self.criterion) + _handicap(fit)
 
-        leaders = np.argsort(list(map(value, fits)), kind="stable")[:_LEADERS].tolist()
+        # One that leads by a collapse may have a sound maximum, which a search would prefer.
+        front = int(np.argmin([self._penalised(fit, self.criterion) for fit in fits]))
+        leaders = sorted({front, *np.argsort(list(map(value, fits)), kind="stable")[:_LEADERS].tolist()})
         sequel = checkpoint and checkpoint.sequel("leaders", {"the leaders": leaders})
         searched = Fitting([problems[number] for number in leaders], training, training.seed, sequel)
         better = dict(zip(leaders, searched.run(self.template._report), strict=True))
@@ -212,6 +215,8 @@ class _Contest:
 
     def _referee(self, fitting: Fitting) -> None:
         """A candidate with too many components creeps on for ever, so stop losers whose rows have all but settled."""
+        if len(fitting.problems) > _MANY and max(len(run.history) for run in fitting.runs) % 4:
+            return  # judging so many takes as long as several of their iterations
         fits = [fitting.outcome(number) for number in range(len(self.candidates))]
         values = [self._penalised(fit, self.criterion) for fit in fits]
         leader = min(value + _handicap(fit) for value, fit in zip(values, fits, strict=True))

@@ -14,6 +14,8 @@ _NEVER = 1e-15
 
 @dataclass(frozen=True)
 class Bernoulli(LinearFamily):
+    """Independent features that are 0 or 1."""
+
     highest: ClassVar = 1.0
 
     def describe_support(self, highest: float) -> str:
@@ -32,6 +34,9 @@ class Bernoulli(LinearFamily):
             np.where(means > 1 + 1e-12, 0.9 + params / 10, means), params.clip(1 - self.floor, 1)
         )
         return result
+
+    def moments(self, params: Array) -> tuple[Array, Array]:
+        return params, params * (1 - params)
 
     def sample(self, params: Array, labels: Array, rng: np.random.Generator) -> Array:
         result: Array = (rng.random((len(labels), params.shape[1])) < params.take(labels, axis=0)).astype(np.int64)

@@ -5,7 +5,7 @@ Parameters and statistics are (components, categories) arrays, with the features
 
 import warnings
 from collections.abc import Callable, Collection
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import ClassVar, Self
 
 import numpy as np
@@ -32,6 +32,8 @@ class Categorical(DiscreteFamily[CategoricalPlan, CategoricalSums, Array]):
     categories: tuple[Array, ...] | None = None
     """The codes of each feature, where they are those that occur. Any other then counts as missing."""
     lists_codes: bool = True
+    prior_counts: Array | float = field(default=0.0, kw_only=True)
+    """A Dirichlet prior: its concentrations less one."""
     names: tuple[str, ...] | None = None
     """Of the features, for messages."""
     labels: tuple[tuple[Tree, ...] | None, ...] | None = None
@@ -129,11 +131,25 @@ class Categorical(DiscreteFamily[CategoricalPlan, CategoricalSums, Array]):
         return proportions(table, sums, previous, self.floor)
 
     def maximize(self, params: Array | None, statistics: Array, counts: Array) -> Array:
-        probabilities = self._normalised(statistics, params)
+        probabilities = self._normalised(statistics + self.prior_counts, params)
         if params is None:
             # One more than was seen, since the sample may lack a rare category.
             probabilities += SOFTENING * self._normalised(statistics.sum(axis=0, keepdims=True) + 1, None)
         return self._normalised(probabilities, None)
+
+    @property
+    def is_exchangeable(self) -> bool:
+        return np.ndim(self.prior_counts) < 2
+
+    def log_prior(self, params: Array) -> float:
+        return float((self.prior_counts * _logs(params)).sum()) if np.count_nonzero(self.prior_counts) else 0.0
+
+    def moments(self, params: Array) -> tuple[Array, Array]:
+        """Of the codes."""
+        tables = self.by_feature(params)
+        coded = list(zip(tables, self.categories or [np.arange(each.shape[1]) for each in tables], strict=True))
+        means, squares = (np.column_stack([table @ codes**power for table, codes in coded]) for power in (1.0, 2.0))
+        return means, squares - means**2
 
     def natural_parameters(self, params: Array, like: Array) -> tuple[Array, Array]:
         return np.zeros(len(params)), _logs(params)

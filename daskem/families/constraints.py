@@ -11,7 +11,7 @@ import numpy as np
 from daskem.kernels.rotations import turn_to_common_axes
 from daskem.records import Array
 
-_MOST_STEPS, _SETTLED = 200, 1e-7
+_MOST_STEPS, _SETTLED = 200, 1e-5
 _RIDGE = 1e-11
 """Keeps logs finite where a component has fewer rows than features."""
 
@@ -30,12 +30,14 @@ class Constraint:
     def likeliest(self, covariances: Array, counts: Array, previous: Array | None) -> Array:
         """Given each component's own covariance, as it is stored. What takes iterations goes on from `previous`."""
         shares = counts / counts.sum()
+        volumes = np.einsum("ki->k" if self.axes == "I" else "kii->k", covariances if previous is None else previous)
+        volumes = volumes + _RIDGE * volumes.max() + 1e-300  # a first guess, up to a factor
         if self.axes == "I":
-            return self._along_axes(covariances + _RIDGE * (shares @ covariances) + 1e-300, shares)
-        pooled = np.tensordot(shares, covariances, 1)
+            return self._along_axes(covariances + _RIDGE * (shares @ covariances) + 1e-300, shares, volumes)
+        pooled = covariances.T @ shares
         covariances = covariances + np.diag(_RIDGE * pooled.diagonal() + 1e-300)
         if self.shape == self.axes == "E":
-            return _proportional(covariances, shares)
+            return _proportional(covariances, shares, volumes)
         if self.shape == self.axes == "V":
             return _with_equal_volumes(covariances, np.exp(np.linalg.slogdet(covariances)[1] / len(pooled)), shares)
         if self.axes == "V":
@@ -43,19 +45,23 @@ class Constraint:
             variances = np.maximum(variances, 1e-16 * variances[:, -1:])
         else:
             # Matrices with common axes commute, so that almost any mix of them shows the axes.
-            mix = pooled if previous is None else np.tensordot(np.sqrt(np.arange(2, len(shares) + 2)), previous, 1)
+            mix = pooled if previous is None else previous.T @ np.sqrt(np.arange(2, len(shares) + 2))
             axes = np.ascontiguousarray(np.linalg.eigh(mix)[1])
             turned = axes.T @ covariances @ axes
             turn_to_common_axes(turned, shares, axes, self.volume == "E", np.empty(turned.shape[:2]))
             variances = turned.diagonal(axis1=1, axis2=2)
-        result: Array = (axes * self._along_axes(variances, shares)[:, None]) @ axes.mT
+        result: Array = (axes * self._along_axes(variances, shares, volumes)[:, None]) @ axes.mT
         return (result + result.mT) / 2
 
-    def _along_axes(self, variances: Array, shares: Array) -> Array:
+    def _along_axes(self, variances: Array, shares: Array, volumes: Array) -> Array:
         if self.shape == "V":
             volumes = np.exp(np.log(variances).mean(axis=1))
             return variances if self.volume == "V" else _with_equal_volumes(variances, volumes, shares)
-        return _proportional(variances, shares) if self.volume == "V" else np.tile(shares @ variances, (len(shares), 1))
+        return (
+            _proportional(variances, shares, volumes)
+            if self.volume == "V"
+            else np.tile(shares @ variances, (len(shares), 1))
+        )
 
 
 def _with_equal_volumes(covariances: Array, volumes: Array, shares: Array) -> Array:
@@ -63,9 +69,9 @@ def _with_equal_volumes(covariances: Array, volumes: Array, shares: Array) -> Ar
     return result
 
 
-def _proportional(covariances: Array, shares: Array) -> Array:
+def _proportional(covariances: Array, shares: Array, volumes: Array) -> Array:
     """Matrices or diagonals that differ only by a factor. The factors and the common part are found in turn."""
-    flat, shape, volumes = covariances.reshape(len(shares), -1), covariances.shape[1:], np.ones(len(shares))
+    flat, shape = covariances.reshape(len(shares), -1), covariances.shape[1:]
     for _ in range(_MOST_STEPS):
         common = (shares / volumes) @ flat
         inverse = 1 / common if len(shape) == 1 else np.linalg.inv(common.reshape(shape)).ravel()

@@ -92,6 +92,9 @@ class Factor(QuadraticFamily[QuadraticPlan, QuadraticSums, Factors, FactorMoment
     def variances(self, params: Factors) -> Array:
         return params.variances
 
+    def moments(self, params: Factors) -> tuple[Array, Array]:
+        return params.means, params.variances
+
     def projected(self, params: Factors, axes: Array) -> Array:
         loadings = params.loadings.mT @ axes
         return projected_variances(params.noise, axes) + loadings.mT @ loadings

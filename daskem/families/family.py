@@ -37,6 +37,15 @@ class Family(Fittable[Params], Generic[Params, Sums]):
         """A random row from each label's component."""
         raise NotImplementedError(f"{type(self).__name__} has no `sample` method")
 
+    def moments(self, params: Params) -> tuple[Array, Array] | None:
+        """Each component's means and variances, as (components, features) arrays, for forecasts."""
+        return None
+
+    @property
+    def is_exchangeable(self) -> bool:
+        """Whether it can have any number of components in any order, as moves need."""
+        return True
+
     def natural_parameters(self, params: Params, like: Sums) -> tuple[Array, Sums] | None:
         """The factors of the counts, and those of the statistics. See `Model.natural_parameters`."""
         return None

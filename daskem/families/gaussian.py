@@ -205,6 +205,14 @@ class Gaussian(QuadraticFamily[GaussianPlan, MomentSums, Gaussians, Moments]):
             return Gaussians.of(means, covariances, self.structure)
         return Gaussians(means, *self.structure.floored(covariances, self.floors.variances))
 
+    def moments(self, params: Gaussians) -> tuple[Array, Array]:
+        return params.means, np.broadcast_to(self.variances(params), params.means.shape)
+
+    @property
+    def is_exchangeable(self) -> bool:
+        given = () if self.prior is None else (self.prior.mean, self.prior.covariance)
+        return all(each is None or len(each) == 1 for each in given)
+
     def quadratic_factors(self, params: Gaussians, centres: Array) -> Moments:
         """The factors of moments about `centres` in −½ Σ r (x − mean)ᵀ precision (x − mean)."""
         precisions, offsets = self.structure.precisions(params.factors), params.means - centres

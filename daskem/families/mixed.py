@@ -129,6 +129,12 @@ class Mixed(Family[dict[str, Tree], dict[str, Tree]]):
             np.any([family.collapsed(params[kind], n_components) for kind, family, _ in self._parts()], axis=0)
         )
 
+    def moments(self, params: dict[str, Tree]) -> tuple[Array, Array]:
+        order = np.argsort(np.concatenate(list(self.columns.values())))
+        each: list[Tree] = [family.moments(params[kind]) for kind, family, _ in self._parts()]
+        means, variances = np.concatenate(each, axis=2)[:, :, order]
+        return means, variances
+
     def coordinates(self, block: Block) -> Array:
         return np.hstack(list(self._of_parts(block, lambda _, family, own: family.coordinates(own)).values()))
 

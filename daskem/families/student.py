@@ -34,13 +34,22 @@ class StudentStatistics(Record):
 
 @dataclass(frozen=True)
 class StudentT(CompiledFamily[StudentPlan, StudentSums, StudentTs, StudentStatistics]):
-    gaussian: Gaussian
+    """Multivariate Student-t distributions.
+
+    Parameters
+    ----------
+    gaussian : Gaussian
+        Gives the type of the scale matrices.
+    dof : float, optional
+    """
+
+    gaussian: Gaussian = Gaussian(missing="raise")
     dof: float | None = None
     """None to learn each component's."""
 
     @property
     def missing(self) -> Missing:
-        return self.gaussian.missing
+        return "raise" if self.gaussian.missing == "marginalize" else self.gaussian.missing
 
     @property
     def monotone(self) -> bool:
@@ -97,6 +106,10 @@ class StudentT(CompiledFamily[StudentPlan, StudentSums, StudentTs, StudentStatis
         for _ in range(3):
             half = 1 / (1 / half + (np.log(half) - digamma(half) - gap) / (half - half**2 * zeta(2, half)))
         return StudentTs(shapes, np.clip(2 * half, _LEAST_DOF, _MOST_DOF))
+
+    def moments(self, params: StudentTs) -> tuple[Array, Array]:
+        factors = np.divide(params.dofs, params.dofs - 2, where=params.dofs > 2, out=np.full(len(params.dofs), np.inf))
+        return params.shapes.means, self.gaussian.moments(params.shapes)[1] * factors[:, None]
 
     def natural_parameters(self, params: StudentTs, like: StudentStatistics) -> tuple[Array, StudentStatistics]:
         constants, quadratic = self.gaussian.natural_parameters(params.shapes, like.moments)

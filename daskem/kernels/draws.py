@@ -46,3 +46,15 @@ def walk(shares: Array, uniforms: Array, path: Array) -> None:
     """Go on from `path[0]`, given the running shares of a transition matrix."""
     for t in range(1, len(path)):
         path[t] = _outcome(shares, path[t - 1], 0, shares.shape[1], uniforms[t])
+
+
+@kernel
+def add_lagged(values: Array, slopes: Array, states: Array) -> None:
+    """Turn innovations into an autoregressive series. The rows before the first state's are given."""
+    n_features = values.shape[1]
+    n_lags = len(values) - len(states)
+    for t in range(n_lags, len(values)):
+        for i in range(n_features):
+            for lag in range(n_lags):
+                for j in range(n_features):
+                    values[t, i] += slopes[states[t - n_lags], i, lag * n_features + j] * values[t - 1 - lag, j]

@@ -5,6 +5,9 @@ import math
 from daskem.kernels.jit import inner, kernel
 from daskem.kernels.tiles import Array
 
+_MOST_SWEEPS = 5
+"""The next M-step goes on from these axes."""
+
 
 @inner
 def _rotate(matrix: Array, i: int, j: int, cosine: float, sine: float) -> None:
@@ -34,7 +37,7 @@ def turn_to_common_axes(matrices: Array, counts: Array, axes: Array, equal_volum
     """Turn `axes`, and the matrices that are given along them. The counts sum to one, and `weights` is scratch."""
     n_components, n_features = weights.shape
     deviance = _weigh(matrices, counts, equal_volumes, weights)
-    for _ in range(30):
+    for _ in range(_MOST_SWEEPS):
         for i in range(n_features):
             for j in range(i):
                 along = across = 0.0

@@ -61,10 +61,14 @@ class HMM(SequenceModel[HMMParameters, HMMStatistics]):
     """Whether contexts are for the likeliest path, and not for sums over all."""
     keeps_numbers: bool = False
     """Whether given emissions say which state is which."""
+    entry: Array | None = None
+    """For rows that go on from earlier ones, the logs of the last one's filtered probabilities."""
+    given_missing: Missing | None = None
+    """In place of the family's."""
 
     @property
     def missing(self) -> Missing:
-        return self.family.missing
+        return self.given_missing or self.family.missing
 
     @property
     def monotone(self) -> bool:
@@ -85,7 +89,7 @@ class HMM(SequenceModel[HMMParameters, HMMStatistics]):
         return self.inference(params).transfer(block, self.best_only)
 
     def connect(self, params: HMMParameters, summaries: Sequence[Array]) -> list[Context]:
-        return connect(summaries, self.best_only)
+        return connect(summaries, self.best_only, self.entry)
 
     def e_step(
         self, params: HMMParameters, block: Block, context: Context | None = None

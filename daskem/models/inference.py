@@ -38,12 +38,14 @@ class Smoothed(NamedTuple):
     log_likelihood: float
     onward: Array
     """The forward vector of the last row, in logs."""
+    scores: Array
+    """Each row's log-likelihood, given those before it."""
 
 
-def connect(transfers: Sequence[Array], best_only: bool) -> list[Context]:
+def connect(transfers: Sequence[Array], best_only: bool, first: Array | None = None) -> list[Context]:
     """With `best_only`, each context pins the states at its block's ends, so that ties cannot break the path."""
     after = np.zeros(len(transfers[0]))
-    befores = [after]
+    befores = [after if first is None else first]
     for transfer in transfers:
         befores.append(_product(transfer.T, befores[-1], best_only))
     contexts = []
@@ -65,6 +67,10 @@ def _product(matrix: Array, vector: Array, best_only: bool) -> Array:
 
 def _levelled(logs: Array) -> Array:
     return logs - peak if np.isfinite(peak := logs.max()) else logs
+
+
+def _total(rows: Block, scores: Array) -> float:
+    return float(scores.sum() if rows.stored_weights is None else rows.stored_weights @ scores)
 
 
 def _breaks(rows: Block) -> Array:
@@ -173,15 +179,18 @@ class Inference:
         last = alphas[-1, : self.n_states] / masses[-1]
         if goes_on and not (last @ self.matrices[0]).min() > chains.SAFE:
             return None
-        log_likelihood = rows.weights @ np.log(masses) + observed.weights @ scored["scores"]
-        flows = aligned_zeros(self.chain.forward.logs.shape, float)
+        scores = np.log(masses)
+        scores[slice(None) if rows.observed is None else rows.observed] += scored["scores"]
+        counts = self.matrices
         if smooth:
+            flows = aligned_zeros(self.chain.forward.logs.shape, float)
             if not (overlap := alphas[-1] @ beta / masses[-1]) > chains.SAFE:
                 return None
             beta /= overlap
             chains.backward(self.chain, _breaks(rows), rows.weights, emissions, alphas, masses, flows)
-        counts = flows[:, :, : self.n_states] * self.matrices
-        return Smoothed(rows, alphas[1:, : self.n_states], counts, log_likelihood, log_or_minus_infinity(last))
+            counts = flows[:, :, : self.n_states] * self.matrices
+        posteriors, onward = alphas[1:, : self.n_states], log_or_minus_infinity(last)
+        return Smoothed(rows, posteriors, counts, _total(rows, scores), onward, scores)
 
     def _in_logs(self, rows: Block, context: Context, smooth: bool) -> Smoothed:
         densities, alphas, scores = (self._densities(rows), self._log_vectors(rows, context), np.empty(len(rows)))
@@ -191,11 +200,11 @@ class Inference:
         if smooth:
             self.chain.work[0] = beta
             chains.log_backward(self.chain, _breaks(rows), rows.weights, densities, alphas, counts)
-        posteriors = alphas[1:, : self.n_states]
-        return Smoothed(rows, posteriors, counts[:, :, : self.n_states], float(rows.weights @ scores), onward)
+        posteriors = alphas[1:, : self.n_states] if smooth else np.exp(alphas[1:, : self.n_states])
+        return Smoothed(rows, posteriors, counts[:, :, : self.n_states], _total(rows, scores), onward, scores)
 
     def smoothed(self, block: Block, context: Context | None, smooth: bool = True) -> Iterator[Smoothed]:
-        """Segment by segment. Without `smooth`, only the log-likelihoods mean anything."""
+        """Segment by segment. Without `smooth` there are no counts, and the posteriors are filtered, up to a factor."""
         segments, (before, last) = self._segments(block), context or self._no_context
         afters = self._backward_vectors(segments, last, False) if smooth else [last] * len(segments)
         for rows, after in zip(segments, afters, strict=False):
@@ -203,6 +212,12 @@ class Inference:
             result = self._scaled(rows, ends, smooth, rows is not segments[-1]) or self._in_logs(rows, ends, smooth)
             before = result.onward
             yield result
+
+    def next_step(self, before: Array | None, row: Block) -> Array:
+        """The filtered probabilities of one complete row, given those of the row before, if there is one."""
+        predicted = self.matrices[1, 0] if before is None else before @ self.matrices[0]
+        scored = self.family.score(self.emissions, log_or_minus_infinity(predicted), row, ["probabilities"])
+        return scored["probabilities"]
 
     def best_path(self, block: Block, context: Context | None) -> tuple[Array, float]:
         segments, (before, last) = self._segments(block), context or self._no_context

@@ -168,7 +168,7 @@ class Mixture(Model[MixtureParameters, MixtureStatistics]):
         return (self.from_labels(sample, self.score(each, sample, ["labels"])["labels"]) for each in moved)
 
     def _has_room_to_move(self, sample: Block) -> bool:
-        return self.n_components > 1 and len(sample) >= 4 * self.n_components
+        return self.family.is_exchangeable and self.n_components > 1 and len(sample) >= 4 * self.n_components
 
     def fine_moves(
         self, params: MixtureParameters, sample: Block, rng: np.random.Generator

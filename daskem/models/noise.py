@@ -18,7 +18,7 @@ from daskem.models.seeding import standardised
 from daskem.protocols import Footprint, Missing, Refine
 from daskem.records import Array, Tree
 
-_FIRST_SHARES = 0.1, 0.5, 0.02, 0.8
+_FIRST_SHARES = 0.1, 0.8, 0.5, 0.02
 """Of the rows that starts take for noise: those whose neighbours are farthest."""
 _NEIGHBOURS, _REFERENCE_ROWS = 8, 1024
 

@@ -1,7 +1,7 @@
 """Which axes number the rows and which hold the features, and how masks and weights line up with them."""
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 from math import isnan, prod
 from typing import Any, NamedTuple
@@ -57,6 +57,12 @@ class RowAxes:
     coords: Any
     attrs: Mapping[Hashable, Tree]
     labels: Callable[[Hashable], Array | None]
+    result_axes: tuple[int, ...] | None = None
+    """See `Rows`."""
+
+    def may_have(self, steps: Hashable | None) -> bool:
+        """Whether an axis that a model remembers applies."""
+        return steps in (self.dims or ()) or (isinstance(steps, int) and len(self.shape) > 1)
 
     def place(self, variable: Variable, side: str) -> Field:
         """Broadcast by name where both sides have names, else as NumPy does."""
@@ -69,6 +75,7 @@ class RowAxes:
             self._check_coordinates(variable, side)
         else:
             axes = [axis if axis >= 0 else None for axis in range(len(shape) - n_axes, len(shape))]
+            axes = [axes[own] for own in np.argsort(self.result_axes or range(n_axes))]
         sizes = {axis: size for axis, size in zip(axes, self.shape, strict=True) if axis is not None}
         if len(sizes) < len(shape) or not all(
             shape[axis] in (1, size) or isnan(size) or isnan(shape[axis]) for axis, size in sizes.items()
@@ -144,6 +151,30 @@ def arrange_variables(variables: Mapping[str, Variable], feature_dims: FeatureDi
         )
     names = (f"{name}[{at}]" if at else name for name, each in variables.items() for at in _positions(each, features))
     return Arrangement(axes, tuple(fields.values()), tuple(names), features)
+
+
+def with_steps_last(arranged: Arrangement, steps: Hashable, dims: tuple[Hashable, ...] | None) -> Arrangement:
+    """So that each sequence's rows follow one another. `dims` are those of the one array, if it is one."""
+    axes = arranged.axes
+    dims = dims or (*(axes.dims or range(len(axes.shape))), *arranged.feature_dims)
+    row_dims = [dim for dim in dims if dim not in arranged.feature_dims]
+    if (dim := dims[steps] if isinstance(steps, int) and -len(dims) <= steps < len(dims) else steps) not in row_dims:
+        raise ValueError(
+            f"steps is {steps!r}, but the axes of the rows are {row_dims}. Choose among these, or set feature_dims."
+        )
+    if any(map(isnan, axes.shape)):
+        raise ValueError("steps= needs an array of known shape. Call compute_chunk_sizes() on it.")
+    order = sorted(range(len(row_dims)), key=lambda axis: row_dims[axis] == dim)
+
+    def moved(items: tuple[Tree, ...]) -> tuple[Tree, ...]:
+        return tuple(items[axis] for axis in order)
+
+    fields = (
+        Field(each.source, replace(each.placement, row_axes=moved(each.placement.row_axes))) for each in arranged.fields
+    )
+    result_axes = tuple(np.argsort(order).tolist()) if len(order) > 1 else None
+    axes = replace(axes, shape=moved(axes.shape), dims=axes.dims and moved(axes.dims), result_axes=result_axes)
+    return arranged._replace(axes=axes, fields=tuple(fields))
 
 
 def _resolve(wanted: FeatureDims, dims: tuple[Hashable, ...]) -> tuple[Hashable, ...]:

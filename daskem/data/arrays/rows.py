@@ -38,7 +38,7 @@ class ArrayRows(Rows):
         values = [field for field in self.fields if field.placement.side is None]
         self.n_features = len(self.columns) if self.columns else sum(field.width for field in values)
         self.shape = None if isnan(self.axes.shape[0]) else self.axes.shape
-        self.dims, self.attrs = self.axes.dims, self.axes.attrs
+        self.dims, self.attrs, self.result_axes = self.axes.dims, self.axes.attrs, self.axes.result_axes
         self.dtype = np.result_type(*(field.dtype for field in values))
         self.in_memory = all(field.source.in_memory for field in self.fields)
         self.paths = tuple(dict.fromkeys(path for field in self.fields for path in field.source.paths))
@@ -60,6 +60,18 @@ class ArrayRows(Rows):
     @property
     def graph(self) -> Graph:
         return self._plan[1]
+
+    def labels_along(self, dim: Hashable) -> Array | None:
+        return self.axes.labels(dim)
+
+    def by_sequence(self, values: Array, new_dims: Sequence[str]) -> RowResult:
+        values = values.reshape(*self.axes.shape[:-1], *values.shape[1:])
+        if self.axes.coords is None or not self.dims:
+            return values
+        import xarray
+
+        coords = {name: each for name, each in self.axes.coords.items() if self.dims[-1] not in each.dims}
+        return xarray.DataArray(values, coords, (*self.dims[:-1], *new_dims), attrs=dict(self.attrs))
 
     def whole(self) -> Block:
         return _part(self._assembly, self.fields, tuple(slice(0, size) for size in self.axes.shape)).read()
@@ -106,11 +118,16 @@ class ArrayRows(Rows):
             results = compute_results(self.parts, self.axes.shape, function, outputs)
         else:
             results = lazy_results(self.parts, self.graph, self._grid, function, outputs)
-        return results if self.axes.coords is None else label_results(results, outputs, self.axes)
+        results = results if self.axes.coords is None else label_results(results, outputs, self.axes)
+        return (
+            {name: _transposed(each, self.result_axes) for name, each in results.items()}
+            if self.result_axes
+            else results
+        )
 
     @cached_property
     def _plan(self) -> tuple[Sequence[Part], Graph]:
-        part_in = partial(_part, self._assembly, self.fields)
+        part_in = partial(_part, self._assembly, self.fields, is_costly=self._cuts_chunks())
         if all(field.source.pickles_small for field in self.fields):
             return planning.GridParts(self._grid, part_in), {}  # type: ignore[arg-type]
         dask_fields = [field for field in self.fields if isinstance(field.source, DaskSource)]
@@ -124,6 +141,12 @@ class ArrayRows(Rows):
         return [
             part_in(region, reader, reader.dependencies) for region, reader in zip(regions, readers, strict=True)
         ], graph
+
+    def _cuts_chunks(self) -> bool:
+        if not self.result_axes or not (lead := max(self.fields, key=_planning_rank)).source.chunks:
+            return False
+        sides = zip(_row_units(lead, lead.source.chunks), self._grid, self.axes.shape, strict=True)
+        return any(min(np.max(unit), size) > lengths[0] for unit, lengths, size in sides)
 
     @cached_property
     def _grid(self) -> planning.Grid:
@@ -142,7 +165,15 @@ class ArrayRows(Rows):
                 n_rows = min(n_rows, planning.SMALLEST_PART_BYTES // row_bytes)
         if lead.source.shards and prod(lead.placement.row_shape(lead.source.shards)) <= n_rows:
             chunks = lead.source.shards
-        return planning.plan_grid(self.shape, _row_units(lead, chunks), n_rows)
+        units = _row_units(lead, chunks)
+        if self.result_axes:
+            return planning.plan_sequences(self.shape, units, n_rows)
+        return planning.plan_grid(self.shape, units, n_rows)
+
+
+def _transposed(result: RowResult, row_axes: tuple[int, ...]) -> RowResult:
+    axes = *row_axes, *range(len(row_axes), result.ndim)
+    return result.transpose(*(map(result.dims.__getitem__, axes) if hasattr(result, "dims") else axes))
 
 
 def _planning_rank(field: Field) -> tuple[bool, bool, bool, int]:
@@ -161,6 +192,7 @@ def _part(
     region: Box,
     blocks: Callable[..., Sequence[Array]] = tuple,
     dependencies: tuple[Hashable, ...] = (),
+    is_costly: bool = False,
 ) -> Part:
     loads = [
         None if isinstance(field.source, DaskSource) else field.source.loader(field.box(region)) for field in fields
@@ -170,7 +202,7 @@ def _part(
     if isnan(n_rows):
         return Part(read, dependencies, is_costly=is_remote)
     n_bytes = n_rows * sum(field.width * field.dtype.itemsize for field in fields) if is_remote else 0
-    return Part(read, dependencies, region, n_bytes, is_remote)
+    return Part(read, dependencies, region, n_bytes, is_remote or is_costly)
 
 
 def _read(

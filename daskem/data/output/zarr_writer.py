@@ -78,9 +78,14 @@ def write_zarr(
     sources, targets = [], []
     for (name, output), array in zip(outputs.items(), arrays, strict=True):
         n_row_axes = array.ndim - bool(output.axis)
-        row_dims = rows.dims or (["row"] if n_row_axes == 1 else [f"dim_{i}" for i in range(n_row_axes)])
+        order, part = rows.result_axes or range(n_row_axes), rows.parts[0].region
+        row_dims = (
+            [rows.dims[axis] for axis in order]
+            if rows.dims
+            else (["row"] if n_row_axes == 1 else [f"dim_{i}" for i in range(n_row_axes)])
+        )
         dims = [*map(str, row_dims), *filter(None, [output.axis])]
-        source, chunks = _evenly_chunked(array, n_row_axes, rows.parts[0].region)
+        source, chunks = _evenly_chunked(array, n_row_axes, part and tuple(part[axis] for axis in order))
         sources.append(source)
         target = zarr.create_array(
             store,

@@ -10,6 +10,7 @@ from daskem.blocks import Block
 from daskem.data.labels import are_positions
 from daskem.data.rows import Data, Label, Part
 from daskem.data.tables.table import SAVED_INDEX, Choice, Column, Plan, Table, unique_names
+from daskem.records import Array
 
 _NUMPY_NAMES = {"halffloat": "float16", "float": "float32"}
 """Arrow's own conversion of types needs pandas."""
@@ -62,7 +63,14 @@ def block_of(table: pa.Table, choice: Choice) -> Block:
             is_narrower = pa.types.is_floating(own) and own.bit_width < target.bit_width
             nodata = np.dtype(f"f{own.bit_width // 8}").type(choice.nodata) if is_narrower else choice.nodata
             values[values[:, position] == nodata, position] = np.nan
-    return Block(values, side={name: _decoded(table[name]).to_numpy() for name in choice.extras})
+    return Block(values, side={name: _plain(_decoded(table[name]), name in choice.verbatim) for name in choice.extras})
+
+
+def _plain(column: pa.ChunkedArray, is_verbatim: bool) -> Array:
+    """Whole numbers with nulls would become reals, which round long ids."""
+    if is_verbatim and column.null_count and pa.types.is_integer(column.type):
+        return np.array(column.to_pylist(), object)
+    return np.asarray(column.to_numpy())
 
 
 def _decoded(column: pa.ChunkedArray) -> pa.ChunkedArray:

@@ -54,6 +54,7 @@ class ParquetTable(Table):
     def plan(self, choice: Choice) -> Plan:
         row_bytes = max(SMALLEST_ROW_BYTES, choice.dtype.itemsize * len(choice.names))
         counted: list[tuple[Part, int]] = []
+        files: list[str] = []
         for file, columns, lengths, checksum in zip(
             self._files, self._columns, self._group_lengths, self._checksums, strict=True
         ):
@@ -62,8 +63,9 @@ class ParquetTable(Table):
                 if columns[name].dtype is None and name not in choice.categories:
                     raise ValueError(f"Column {name!r} of {file.url} holds {columns[name].content}, not numbers.")
             counted += _parts(file, lengths, checksum, choice, row_bytes)
+            files += [file.url] * (len(counted) - len(files))
         empty = Part(partial(_read_groups, self._files[0], [], choice, self._checksums[0], True)), 0
-        return Plan(one_after_another(*zip(*counted or [empty], strict=True)))
+        return Plan(one_after_another(*zip(*counted or [empty], strict=True)), files=files)
 
 
 def _parts(

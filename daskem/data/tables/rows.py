@@ -14,7 +14,7 @@ from daskem.data.labels import as_series, find_names, in_row_order, is_instance,
 from daskem.data.locating import Locator
 from daskem.data.output.results import lazy_results
 from daskem.data.planning import boxes, lengths_of
-from daskem.data.rows import Data, Graph, Label, Output, Part, Reading, RowFunction, RowResult, Rows
+from daskem.data.rows import SEQUENCE, STEP, Data, Graph, Label, Output, Part, Reading, RowFunction, RowResult, Rows
 from daskem.data.tables.categories import list_categories
 from daskem.data.tables.table import Choice, Plan, Table, check_present, unique_names
 from daskem.records import Array
@@ -23,6 +23,7 @@ PerRow = str | Array
 """A column's name, or a value for each row."""
 
 _CHOOSE = "Choose the columns to use with variables=[...] (--variables)."
+_VERBATIM = SEQUENCE, STEP
 _MIXED = " MixedMixture (--model mixed) also takes text and categories."
 
 
@@ -63,6 +64,14 @@ class TableRows(Rows):
     def graph(self) -> Graph:
         return self._plan.graph
 
+    @property
+    def files(self) -> Sequence[str]:
+        return self._plan.files
+
+    def step_labels(self) -> Array | None:
+        index = self.table.frame.index if self.in_memory and self.table.frame is not None else None
+        return np.asarray(index.values) if is_instance(index, "pandas", "DatetimeIndex") else None
+
     def whole(self) -> Block:
         return self._as_arrays.whole()
 
@@ -94,7 +103,7 @@ class TableRows(Rows):
         if not (names := [name for name, each in columns.items() if each.holds_labels or each.dtype == bool]):
             return self
         rows = replace(self, categories=self.categories | list_categories(self.table, names))
-        rows.reading = rows.own_reading()
+        rows.reading = self.reading and self.reading.replace(categories=rows.categories)
         rows.opening = self.opening and self.opening._replace(like=rows.reading)
         return rows
 
@@ -125,7 +134,12 @@ class TableRows(Rows):
             raise ValueError(f"{causes} Only numbers can be fitted by this model. {_CHOOSE}{_MIXED}")
         if self.chosen is None and columns[first := self._features[0]].counts_rows:
             raise ValueError(f"Column {first!r} counts the rows, so it is probably not a feature. {_CHOOSE}")
-        return self.table.plan(Choice(self._features, self.dtype, self._extras, self.nodata, self.categories))
+        verbatim = tuple(
+            given
+            for name, given in self.attached
+            if isinstance(given, str) and name.startswith(_VERBATIM) and given not in extras
+        )
+        return self.table.plan(Choice(self._features, self.dtype, self._extras, self.nodata, self.categories, verbatim))
 
     @cached_property
     def _as_arrays(self) -> ArrayRows:

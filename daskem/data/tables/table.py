@@ -51,6 +51,8 @@ class Choice:
     """It is compared in each column's own type, before that is widened."""
     categories: Mapping[str, tuple[Label, ...]] = field(default_factory=dict)
     """These features are read as positions among their labels. Any other label gets the position after the last."""
+    verbatim: tuple[str, ...] = ()
+    """Extras such as ids, which a text file's reader must not take for numbers."""
 
     @property
     def names(self) -> list[str]:
@@ -62,6 +64,8 @@ class Plan:
     parts: Sequence[Part]
     """Their blocks have NaN for nulls, and the extra columns as side columns under the table's own names."""
     graph: Graph = field(default_factory=dict)
+    files: Sequence[str] = ()
+    """That of each part."""
 
 
 class Table(ABC):

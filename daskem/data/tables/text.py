@@ -73,6 +73,8 @@ class TextTable(Table):
                 )
         files = list(zip(self._files, self._layouts, strict=True))
         types = {name: _arrow_type(self.columns[name].dtype) for name in choice.names}
+        types |= {name: pa.string() for name in choice.verbatim if name not in choice.features}
+        cuts = list(map_in_threads(_cut, files))
         return Plan(
             [
                 Part(
@@ -82,9 +84,10 @@ class TextTable(Table):
                     else min(2 * PART_BYTES, 8 * file.size),
                     is_costly=True,
                 )
-                for (file, layout), fetches in zip(files, map_in_threads(_cut, files), strict=True)
+                for (file, layout), fetches in zip(files, cuts, strict=True)
                 for fetch in fetches
-            ]
+            ],
+            files=[file.url for file, fetches in zip(self._files, cuts, strict=True) for _ in fetches],
         )
 
 

@@ -1,10 +1,10 @@
 """The data of one fit: its passes, on whichever scheduler, and its sample."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from daskem.data.planning import lengths_of
 from daskem.engine.loop import no_rows_message
 from daskem.engine.passes.digests import probe_digest
 from daskem.engine.passes.evaluation import Evaluation, Request, evaluate
-from daskem.engine.passes.jobs import ArrayPasses, BlockPasses, Listing, Passes
+from daskem.engine.passes.jobs import ArrayPasses, BlockPasses, Listing, Passes, Result
 from daskem.engine.passes.sampling import Sample, Sampling
 from daskem.engine.passes.screening import Holdout, Place, Places, Screen
 from daskem.engine.passes.stored import PartPasses, Reader
@@ -45,7 +45,7 @@ class Dataset:
 
     @cached_property
     def places(self) -> Places:
-        if self.screen.sequence_starts is None:
+        if self.screen.sequences is None or self.rows.result_axes:
             return Places(self.rows.shape)
         return Places(first_rows=np.cumsum([0, *self.part_lengths])[:-1])
 
@@ -54,10 +54,14 @@ class Dataset:
         """Of data with one axis of rows. They cost a pass where only reading tells."""
         if self.rows.shape is not None:
             return lengths_of(self.rows.parts)
+        return self.ask_parts(len)
+
+    def ask_parts(self, question: Callable[[Block], Result]) -> list[Result]:
+        """The answer for each part's rows as they were read, from one pass."""
         self._earlier_reads += 1
         self.reader.reads_again = True
-        screen, numbers = Screen("drop", self.screen.feature_names), range(len(self.rows.parts))
-        return PartPasses(self.reader, numbers, Places(), screen).run(Listing(_length))
+        passes = PartPasses(self.reader, range(len(self.rows.parts)), Places(), _unscreened)
+        return passes.run(Listing(partial(_answer, question)))
 
     def some_parts(self, numbers: range | tuple[int, ...]) -> Passes:
         return PartPasses(self.reader, numbers, self.places, self.screen)
@@ -164,8 +168,12 @@ def survey_of(sample: Sample, feature_names: tuple[str, ...] | None) -> Survey:
     )
 
 
-def _length(block: Block, place: Place) -> int:
-    return place.n_read
+def _unscreened(read: Block, place: Place) -> tuple[Block, Place]:
+    return read, place
+
+
+def _answer(question: Callable[[Block], Result], block: Block, place: Place) -> Result:
+    return question(block)
 
 
 def _part_digest(block: Block, place: Place) -> str:

@@ -21,7 +21,7 @@ from daskem.records import Array, Record, Tree
 
 WINDOW = 512
 _LEAST_OBSERVATIONS = 64
-"""Of each column and each known label, where the data has them. EM hardly moves a seldom observed column from its start."""
+"""Of each column and each known label. EM hardly moves a seldom observed column from its start."""
 
 
 def _keys(rows: Block, numbers: Array, seed: int) -> Array:

@@ -7,10 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from daskem.blocks import CONTINUES, STARTS, Block, name_columns
+from daskem.blocks import Block, name_columns
 from daskem.data.assembly import FACTORS, SAMPLE_WEIGHT
-from daskem.data.rows import Box
+from daskem.data.rows import SEQUENCE, Box
 from daskem.engine.passes.evidence import Evidence
+from daskem.engine.passes.sequences import Lags, Sequences
 from daskem.kernels.scans import count_holes, uniforms
 from daskem.protocols import Missing, OutsideSupport
 from daskem.records import Array
@@ -81,9 +82,8 @@ class Screen:
 
     missing: Missing = "raise"
     feature_names: tuple[str, ...] | None = None
-    sequence_starts: Array | None = None
-    """The first row of each sequence, for models of sequences."""
-    sequence_weights: Array | None = None
+    sequences: Sequences | None = None
+    lags: Lags | None = None
     holdout: Holdout | None = None
     weights_are_counts: bool = False
     """For a fit that version 0.1.0 began, which knew no relative weights."""
@@ -93,11 +93,12 @@ class Screen:
         if values.dtype.kind == "f" and (values.itemsize not in (4, 8) or not values.dtype.isnative):
             values = values.astype(np.float64)
         usable, breaks, side = read.observed, None, read.side
-        if self.sequence_starts is not None:
-            breaks, weights = self._in_sequence(read, place)
+        if self.sequences is not None:
+            breaks, weights = _in_sequence(self.sequences, read, place)
+            side = {name: column for name, column in side.items() if name != SEQUENCE}
             side = side if weights is None else side | {SAMPLE_WEIGHT: weights}
         if self.holdout is not None:
-            included = self.holdout.includes(place.row_numbers(), self.sequence_starts is not None)
+            included = self.holdout.includes(place.row_numbers(), self.sequences is not None)
             usable = included if usable is None else usable & included
         if weights is not None and not weights.all():
             usable = weights > 0 if usable is None else usable & (weights > 0)
@@ -111,6 +112,14 @@ class Screen:
             place = place._replace(evidence=Evidence.of(block))
         if side:
             block = block.replace(side={name: column for name, column in side.items() if name not in FACTORS})
+        if self.lags is not None and self.sequences is not None:
+            numbers = place.row_numbers()
+            firsts = (
+                self.sequences.first_rows(own)
+                if (own := self.sequences.of_rows(numbers)).min(initial=0) >= 0
+                else -self.lags.count
+            )
+            block = self.lags(block, place.first_row or 0, numbers - firsts)
         if usable is None or breaks is not None:
             return block, place
         return block.without_gaps(), place._replace(kept=usable)
@@ -147,14 +156,10 @@ class Screen:
         keep[keep] = some_left if marginalize else n_holes == 0
         return keep, marginalize and bool(partial.any())
 
-    def _in_sequence(self, read: Block, place: Place) -> tuple[Array, Array | None]:
-        """Each row's break and weight."""
-        assert self.sequence_starts is not None and place.first_row is not None
-        if read.stored_weights is not None:
-            raise ValueError("The steps of a sequence cannot be weighted. Give sample_weight for each sequence.")
-        n_rows, starts = len(read), self.sequence_starts - place.first_row
-        breaks = np.full(n_rows, CONTINUES, np.uint8)
-        breaks[starts[(starts >= 0) & (starts < n_rows)]] = STARTS
-        if self.sequence_weights is None:
-            return breaks, None
-        return breaks, self.sequence_weights[np.searchsorted(starts, np.arange(n_rows), "right") - 1]
+
+def _in_sequence(sequences: Sequences, read: Block, place: Place) -> tuple[Array, Array | None]:
+    """Each row's break and weight."""
+    if read.stored_weights is not None:
+        raise ValueError("The steps of a sequence cannot be weighted. Give sample_weight for each sequence.")
+    weights = None if sequences.weights is None else sequences.weights[sequences.of_rows(place.row_numbers())]
+    return sequences.breaks(place.first_row or 0, len(read)), weights

@@ -4,21 +4,21 @@ from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import cached_property, partial, reduce
-from typing import TYPE_CHECKING
-
-import numpy as np
+from typing import TYPE_CHECKING, TypeAlias
 
 from daskem.blocks import Block
 from daskem.data.rows import Box, Rows, RowWork
 from daskem.engine.passes.digests import part_digest
 from daskem.engine.passes.jobs import Job, Listing, Passes, Result
-from daskem.engine.passes.screening import Places, Screen
+from daskem.engine.passes.screening import Place, Places, Screen
 from daskem.protocols import Footprint
 from daskem.runtime.threads import map_in_threads
 
 if TYPE_CHECKING:
     from daskem.data.cache import Cache
     from daskem.runtime.schedulers import Compute
+
+Screening: TypeAlias = Callable[[Block, Place], tuple[Block, Place]]
 
 
 class Reader:
@@ -95,7 +95,7 @@ class PartPasses(Passes):
     numbers: range | tuple[int, ...]
     """Of the parts to read."""
     places: Places
-    screen: Screen
+    screen: Screening
 
     def __post_init__(self) -> None:
         self.rows, self.n_features = self.reader.rows, self.reader.rows.n_features
@@ -107,8 +107,11 @@ class PartPasses(Passes):
         return len(self.numbers)
 
     def splits_sequences(self, footprint: Footprint) -> bool:
-        assert self.screen.sequence_starts is not None and self.places.first_rows is not None
-        return not np.isin(self.places.first_rows[1:], self.screen.sequence_starts).all()
+        assert isinstance(self.screen, Screen) and self.screen.sequences is not None
+        sequences = self.screen.sequences
+        if (cuts := self.places.first_rows) is None or len(cuts) == 1:
+            return False
+        return not len(sequences.starts) or bool((sequences.first_rows(sequences.of_rows(cuts)) != cuts).any())
 
     def run(self, job: Job[Result]) -> Result:
         self.n_reads += 1
@@ -118,5 +121,5 @@ class PartPasses(Passes):
         return self.reader.run(job, work, self.numbers)
 
 
-def _work(job: Job[Result], screen: Screen, places: Places, read: Block, number: int, region: Box | None) -> Result:
+def _work(job: Job[Result], screen: Screening, places: Places, read: Block, number: int, region: Box | None) -> Result:
     return job(*screen(read, places.of(number, region)))

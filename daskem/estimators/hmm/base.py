@@ -1,25 +1,32 @@
 """What all HMM estimators share."""
 
+import itertools
+import math
 from abc import abstractmethod
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 from types import SimpleNamespace
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NamedTuple, Self
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from daskem.blocks import Block
 from daskem.data import Output, Rows
-from daskem.data.rows import Data, RowResult
+from daskem.data.rows import Data, Reading, RowResult
 from daskem.engine.fitting import Fit, Problem
 from daskem.engine.loop import no_rows_message
 from daskem.engine.passes.dataset import Dataset
 from daskem.engine.passes.screening import Screen
+from daskem.engine.passes.sequences import Sequences
 from daskem.estimators.base import Estimator, given_start, information, warn
 from daskem.estimators.drawing import draw_rows
-from daskem.estimators.hmm import decoding
+from daskem.estimators.hmm.decoding import DatasetDecoder, Decoder
+from daskem.estimators.hmm.priors import checked_prior
+from daskem.estimators.hmm.segments import table_of
 from daskem.estimators.hmm.sequences import open_sequences, sequence_dataset
 from daskem.estimators.row_results import Labelling, outputs_for
 from daskem.estimators.settings import NONE, Allowed, check_settings, checked_probabilities, integer, one_of, setting
@@ -29,19 +36,40 @@ from daskem.families.gaussian import Gaussian
 from daskem.families.staircase import stepped
 from daskem.kernels.draws import running_shares, walk
 from daskem.models.hmm import HMM, HMMParameters
+from daskem.models.inference import Inference
+from daskem.models.parameters import log_or_minus_infinity
 from daskem.protocols import Missing
-from daskem.records import Array, Seed, Tree
+from daskem.records import Array, Record, Seed, Tree
 
-_LETTERS = Allowed(lambda value: isinstance(value, str) and set(value) <= set("stmcle"), "letters of 'stmcle'") | NONE
+_LETTERS = Allowed(lambda value: isinstance(value, str) and set(value) <= set("stmclew"), "letters of 'stmclew'") | NONE
 _CHAIN_ATTRIBUTES = {"s": "startprob_", "t": "transmat_"}
 _DECODERS = "viterbi", "map"
+_ONE_SEQUENCE = Sequences(np.zeros(1, np.intp))
+_NOT_DECISIVE = frozenset({"history_", "_fitted_values", "_draws"})
+_SMALL = 2**14
+"""Rows that would not gain from threads."""
+
+
+class _Ready(NamedTuple):
+    key: list[tuple[str, object]]
+    model: HMM
+    params: HMMParameters
+    n_features: int | None
+    """None where arrays need more than screening."""
+    inference: Inference
+
+    def takes(self, X: Array) -> bool:
+        return X.shape[1:] == (self.n_features,) and 0 < len(X) <= _SMALL and X.dtype.kind in "biuf"
+
+
+_READY: WeakKeyDictionary["HMMEstimator", _Ready] = WeakKeyDictionary()
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class HMMEstimator(Estimator[HMM], Labelling):
     """The parameters, attributes and methods of every HMM, after hmmlearn.
 
-    Data is one sequence, several that `lengths` tells apart, or a list of arrays or stores.
+    Data is one sequence, or a list of them, unless `lengths`, or `sequence` or `steps` in `daskem.open`, cut it.
 
     Parameters
     ----------
@@ -106,6 +134,10 @@ class HMMEstimator(Estimator[HMM], Labelling):
             raise ValueError(f"X has {n_features} features, but the attributes that were set have {width}.")
         return self._emissions()
 
+    @property
+    def _n_lags(self) -> int:
+        return 0
+
     def _updates(self, letter: str) -> bool:
         return self.params is None or letter in self.params
 
@@ -136,18 +168,13 @@ class HMMEstimator(Estimator[HMM], Labelling):
         return HMM(self._family(n_features), self.n_components, frozen, {}, *priors, floor_for(self.algorithm))
 
     def _prior_counts(self, name: str, n_axes: int) -> Array | float:
-        if isinstance(given := getattr(self, name), float) and given == 1:
-            return 0.0
-        concentrations, shape = np.asarray(given, float), (self.n_components,) * n_axes
-        fits = concentrations.shape in ((), shape[:1], shape)
-        if not (fits and 1 <= concentrations.min() <= concentrations.max() < np.inf):
-            raise ValueError(f"{name} must be finite and at least 1: a number, or an array of the shape {shape}.")
-        return np.asarray(concentrations - 1)
+        counts: Array = checked_prior(getattr(self, name), name, (self.n_components,) * n_axes, 1) - 1
+        return counts
 
     def _kept(self) -> dict[str, Array]:
         """The attributes that the start takes as they are, by their letters."""
         return {
-            letter: np.asarray(getattr(self, name))
+            letter: _copied(getattr(self, name))
             for letter, name in (_CHAIN_ATTRIBUTES | self._emission_attributes).items()
             if self.init_params is not None and letter not in self.init_params and hasattr(self, name)
         }
@@ -173,12 +200,12 @@ class HMMEstimator(Estimator[HMM], Labelling):
             model = replace(model, family=stepped(model.family))
         return replace(problem, model=model, algorithm="em" if self.algorithm == "em" else "auto")
 
-    def _values(self) -> dict[str, Array]:
-        return {name: np.array(getattr(self, name)) for name in self._parameter_names() if hasattr(self, name)}
+    def _values(self) -> dict[str, Tree]:
+        return {name: _fingerprint(getattr(self, name)) for name in self._parameter_names() if hasattr(self, name)}
 
     def _warn_of_discarded(self) -> None:
         fitted, names = getattr(self, "_fitted_values", {}), _CHAIN_ATTRIBUTES | self._emission_attributes
-        by_hand = [name for name, value in self._values().items() if not np.array_equal(value, fitted.get(name))]  # type: ignore[arg-type]
+        by_hand = [name for name, value in self._values().items() if value != fitted.get(name)]
         for letter in (letter for letter in names if names[letter] in by_hand and letter not in self._kept()):
             name = names[letter].replace("covariances_", "covars_")
             warn(
@@ -217,8 +244,8 @@ class HMMEstimator(Estimator[HMM], Labelling):
         self, X: Data, sample_weight: Data = None, lengths: ArrayLike | None = None
     ) -> AbstractContextManager[Dataset]:
         check_settings(self)
-        rows, lengths = open_sequences(X, lengths)
-        return sequence_dataset(rows, self._screen(rows), lengths, sample_weight)
+        rows, lengths = open_sequences(X, lengths, takes_text=self._takes_text)
+        return sequence_dataset(rows, self._screen(rows), lengths, sample_weight, self._n_lags)
 
     def fit(self, X: Data, lengths: ArrayLike | None = None, sample_weight: Data = None) -> Self:
         """Fit the model by Baum-Welch. `sample_weight` has one weight for each sequence."""
@@ -227,22 +254,45 @@ class HMMEstimator(Estimator[HMM], Labelling):
             self._fit_on(dataset)
         return self
 
-    def _open_for_results(self, X: Data, lengths: ArrayLike | None = None) -> tuple[Rows, dict[str, Any]]:
+    def _open_for_results(
+        self, X: Data, lengths: ArrayLike | None = None, filter: bool = False
+    ) -> tuple[Rows, dict[str, Any]]:
         rows, lengths = open_sequences(X, lengths, like=self)
-        return self._open(rows), {"lengths": lengths}
+        return self._open(rows), {"lengths": lengths, "filter": filter}
 
-    def _decoder(self, X: Data, lengths: ArrayLike | None) -> AbstractContextManager[decoding.Decoder]:
+    def _ready(self) -> "_Ready":
+        """Checking the attributes costs more than a small call, so it is done again only once any has changed."""
+        self._require_fit()
+        key = [(name, _fingerprint(value)) for name, value in vars(self).items() if name not in _NOT_DECISIVE]
+        if (ready := _READY.get(self)) is None or ready.key != key:
+            model, params = self._fitted_model(), self._parameters()
+            is_plain = getattr(self, "reading_", Reading(0)).nodata is None and not self._n_lags
+            ready = _READY[self] = _Ready(
+                key, model, params, self._n_features() if is_plain else None, model.inference(params)
+            )
+        return ready
+
+    @contextmanager
+    def _decoder(
+        self, X: Data, lengths: ArrayLike | None, entry: Array | None = None, history: Block | None = None
+    ) -> Iterator[Decoder]:
+        if type(X) is np.ndarray and lengths is None and entry is None and (ready := self._ready()).takes(X):
+            screen = Screen(ready.model.missing, self._names, _ONE_SEQUENCE)
+            with screen.naming_columns():
+                yield Decoder(ready.model, ready.params, screen, Block(X))
+            return
         rows, options = self._open_for_results(X, lengths)
-        screen = Screen(self.missing, rows.feature_names)
-        return decoding.decoder(
-            self._fitted_model(), self._aligned(rows.feature_names)._parameters(), rows, screen, **options
-        )
+        model, params = self._fitted_model(), self._aligned(rows.feature_names)._parameters()
+        with sequence_dataset(rows, self._screen(rows), options["lengths"], None, self._n_lags) as dataset:
+            if entry is not None:
+                dataset.go_on(history)
+            yield DatasetDecoder(replace(model, entry=entry), params, dataset)
 
     def _results(  # type: ignore[override]
-        self, rows: Rows, outputs: Mapping[str, Output], lengths: ArrayLike | None = None
+        self, rows: Rows, outputs: Mapping[str, Output], lengths: ArrayLike | None = None, filter: bool = False
     ) -> dict[str, RowResult]:
         with self._decoder(rows, lengths) as decoder:
-            return decoder.results(outputs, by_viterbi=self.algorithm != "map")
+            return decoder.filtered(outputs) if filter else decoder.results(outputs, self.algorithm != "map")
 
     def _total_score(self, X: Data, lengths: ArrayLike | None) -> tuple[float, float]:
         with self._decoder(X, lengths) as decoder:
@@ -254,6 +304,11 @@ class HMMEstimator(Estimator[HMM], Labelling):
     def score(self, X: Data, lengths: ArrayLike | None = None) -> float:
         """The total log-likelihood."""
         return self._total_score(X, lengths)[0]
+
+    def score_sequences(self, X: Data, lengths: ArrayLike | None = None) -> RowResult:
+        """Each sequence's log-likelihood, in their order. For a cube it has the other axes, with their coordinates."""
+        with self._decoder(X, lengths) as decoder:
+            return _by_sequence(decoder, decoder.sequence_scores())
 
     def aic(self, X: Data, lengths: ArrayLike | None = None) -> float:
         """Akaike's information criterion. Lower is better."""
@@ -272,6 +327,67 @@ class HMMEstimator(Estimator[HMM], Labelling):
         """Each row's probability of each state, given its whole sequence."""
         with self._decoder(X, lengths) as decoder:
             return decoder.results(outputs_for(["probability"], self.n_components), False)["probability"]
+
+    def filter(
+        self,
+        X: Data,
+        lengths: ArrayLike | None = None,
+        *,
+        start: ArrayLike | None = None,
+        history: ArrayLike | None = None,
+    ) -> RowResult:
+        """Each step's probability of each state, given the steps up to it alone. Lazy for stored data.
+
+        A gap gets the probabilities that the steps before it predict.
+
+        Parameters
+        ----------
+        X : data
+        lengths : array of int, optional
+        start : array of shape (n_components,), optional
+            The last row of an earlier result, from which X goes on as one sequence.
+        history : array of shape (n_lags or more, n_features), optional
+            With `start`, an autoregressive model also needs the last steps before X.
+        """
+        before = None if start is None else _checked_start(start, self.n_components)
+        if type(X) is np.ndarray and X.shape[:1] == (1,) and lengths is None and (ready := self._ready()).takes(X):  # noqa: SIM102
+            if math.isfinite(X.sum()) and (shares := ready.inference.next_step(before, Block(X))).sum() > 0:
+                return shares
+        if before is not None and self._n_lags and np.shape(history)[:1] < (self._n_lags,):  # type: ignore[arg-type]
+            raise ValueError(f"With start=, also give the last {self._n_lags} step(s) before X as history=.")
+        earlier = None if history is None else self._open(history).whole()
+        entry = None if before is None else log_or_minus_infinity(before)
+        with self._decoder(X, lengths, entry, earlier) as decoder:
+            return decoder.filtered(outputs_for(["probability"], self.n_components))["probability"]
+
+    def forecast(self, X: Data, n_steps: int, lengths: ArrayLike | None = None) -> dict[str, RowResult]:
+        """What follows the data: the states' "probabilities", and the "means" and "variances" of what they emit.
+
+        Each has the shape (n_steps, n_components) or (n_steps, n_features). Several sequences add axes in front, as in
+        `score_sequences`. A family without `moments` has only the probabilities.
+        """
+        if not integer(1).accepts(n_steps):
+            raise ValueError(f"n_steps must be an integer of at least 1, not {n_steps!r}.")
+        with self._decoder(X, lengths) as decoder:
+            filtered, last = decoder.last_rows()
+        ahead = itertools.accumulate(itertools.repeat(decoder.params.transmat, n_steps), np.matmul, initial=filtered)
+        results = {"probabilities": np.stack(list(ahead)[1:], axis=1)}
+        if (moments := self._forecast_moments(decoder, results["probabilities"], filtered, last)) is not None:
+            results["means"], results["variances"] = moments
+        return {
+            name: each[0]
+            if len(each) == 1
+            else _by_sequence(decoder, each, "ahead", "component" if name[0] == "p" else "feature")
+            for name, each in results.items()
+        }
+
+    def _forecast_moments(
+        self, decoder: Decoder, ahead: Array, filtered: Array, last: Block
+    ) -> tuple[Array, Array] | None:
+        if (moments := decoder.model.family.moments(decoder.params.emissions)) is None:
+            return None
+        offsets = moments[0] - (origin := moments[0].mean(axis=0))
+        return ahead @ offsets + origin, ahead @ (moments[1] + offsets**2) - (ahead @ offsets) ** 2
 
     def score_samples(self, X: Data, lengths: ArrayLike | None = None) -> tuple[float, RowResult]:
         """What `score` and `predict_proba` give."""
@@ -296,10 +412,11 @@ class HMMEstimator(Estimator[HMM], Labelling):
         Returns
         -------
         A structured array with the fields sequence, start, end and state. Positions count from the start of
-        their sequence, and `end` is the first one after the run. `pandas.DataFrame` takes it as it is.
+        their sequence, and `end` is the first one after the run. `pandas.DataFrame` takes it as it is. Where
+        the data has them, `sequence` holds ids, `first` and `last` dates, and further fields a cube's coordinates.
         """
         with self._decoder(X, lengths) as decoder:
-            return decoder.segments()
+            return table_of(decoder.runs(), decoder.sequences, getattr(decoder, "dataset", None))
 
     def sample(
         self, n_samples: int = 1, random_state: Seed = None, currstate: int | None = None
@@ -315,11 +432,40 @@ class HMMEstimator(Estimator[HMM], Labelling):
         )
         states = np.full(n_samples, first, np.intp)
         walk(running_shares(params.transmat), rng.random(n_samples), states)
-        shape = n_samples, self._emission_width()
-        return draw_rows(self._fitted_model().family, params.emissions, shape, lambda rows, _: states[rows], rng)
+        return self._emitted(params.emissions, states, rng), states
+
+    def _emitted(self, emissions: Tree, states: Array, rng: np.random.Generator) -> Array:
+        shape = len(states), self._emission_width()
+        return draw_rows(self._fitted_model().family, emissions, shape, lambda rows, _: states[rows], rng)[0]
 
     def get_stationary_distribution(self) -> Array:
         """The share of time that the chain spends in each state in the long run."""
         system = np.vstack([self._chain("t").T - np.eye(self.n_components), np.ones(self.n_components)])
         result: Array = np.linalg.lstsq(system, np.eye(self.n_components + 1)[-1])[0].clip(0)
         return result
+
+
+def _copied(value: Tree) -> Tree:
+    return value if isinstance(value, Record | dict) else np.asarray(value)
+
+
+def _fingerprint(value: object) -> object:
+    """Equal as long as the value is unchanged, also in place."""
+    if type(value) is np.ndarray:
+        return value.shape, value.tobytes()
+    if isinstance(value, list) or hasattr(value, "__array__"):
+        return _fingerprint(np.asarray(value)), tuple(getattr(value, "columns", ()))
+    return {key: _fingerprint(each) for key, each in value.items()} if isinstance(value, dict) else value
+
+
+def _checked_start(start: ArrayLike, n_states: int) -> Array:
+    shares = np.asarray(start, float).reshape(-1)
+    if not (len(shares) == n_states and shares.min() >= 0 and abs(shares.sum() - 1) < 1e-5):
+        raise ValueError(f"start must be the last row of an earlier result: {n_states} probabilities that sum to 1.")
+    return shares
+
+
+def _by_sequence(decoder: Decoder, values: Array, *new_dims: str) -> RowResult:
+    """A cube's sequences get their axes back."""
+    rows = decoder.dataset.rows if isinstance(decoder, DatasetDecoder) else None
+    return rows.by_sequence(values, new_dims) if rows and rows.result_axes else values

@@ -1,27 +1,26 @@
 """Paths, posteriors and scores of a fitted HMM, part by part."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
-from numpy.typing import ArrayLike
+from scipy.special import logsumexp
 
 from daskem.blocks import Block
-from daskem.data import Output, Rows
-from daskem.data.rows import RowResult
-from daskem.engine.passes.dataset import Dataset
+from daskem.data import Output
+from daskem.data.rows import STEP, RowResult
 from daskem.engine.passes.evaluation import find_contexts
-from daskem.engine.passes.jobs import Listing
+from daskem.engine.passes.jobs import Listing, Result
 from daskem.engine.passes.screening import Place, Screen
-from daskem.estimators.hmm.sequences import sequence_dataset
+from daskem.engine.passes.sequences import Sequences
+from daskem.estimators.hmm.segments import Runs
+from daskem.estimators.hmm.sequences import SequenceDataset
 from daskem.estimators.row_results import map_screened, outputs_for
 from daskem.models.hmm import HMM, HMMParameters
-from daskem.models.inference import Context, Smoothed
+from daskem.models.inference import Context, Smoothed, connect
 from daskem.records import Array
-
-SEGMENT = np.dtype([(name, np.int64) for name in ("sequence", "start", "end", "state")])
 
 
 def _require_possible(log_probability: float) -> None:
@@ -49,7 +48,9 @@ class _PartDecoder:
 
     def _smoothed(self, block: Block, place: Place, smooth: bool) -> Iterator[Smoothed]:
         context = self.for_sums[place.part] if self.for_sums else None
-        if context is not None:  # the fault may lie in a later part
+        if context is None and self.model.entry is not None:
+            context = Context(self.model.entry, np.zeros(self.model.n_states))
+        if context is not None and smooth:  # the fault may lie in a later part
             _require_possible(context.after.max())
         for segment in self.model.inference(self.params).smoothed(block, context, smooth):
             _require_possible(segment.log_likelihood)
@@ -57,6 +58,40 @@ class _PartDecoder:
 
     def totals(self, block: Block, place: Place) -> tuple[float, int, int]:
         return sum(each.log_likelihood for each in self._smoothed(block, place, False)), block.n_observed, place.n_read
+
+    def filtered(self, block: Block, place: Place) -> dict[str, Array]:
+        shares = [each.posteriors for each in self._smoothed(block, place, False)] or [
+            np.ones((0, self.model.n_states))
+        ]
+        probabilities = shares[0] if len(shares) == 1 else np.concatenate(shares)
+        return {"probability": probabilities / (probabilities @ np.ones(self.model.n_states))[:, None]}
+
+    def filter_results(self, block: Block, place: Place) -> dict[str, Array]:
+        probabilities = self.filtered(block, place)["probability"]
+        labels = (
+            probabilities.argmax(axis=1)
+            if block.observed is None
+            else np.where(block.observed, probabilities.argmax(axis=1), -1)
+        )
+        return {"label": labels, "confidence": probabilities.max(axis=1), "probability": probabilities}
+
+    def last_rows(self, block: Block, place: Place) -> tuple[Array, Array, Block]:
+        """The number, the filtered probabilities and the values of each row that may end a sequence."""
+        ends = np.flatnonzero(np.roll(block.breaks, -1) | (np.arange(len(block)) == len(block) - 1))
+        return place.row_numbers()[ends], self.filtered(block, place)["probability"][ends], block[ends]
+
+    def pieces(self, block: Block, place: Place) -> tuple[Array, Array, Array, Array | None]:
+        """The first row and the score of each piece of a sequence, with nothing known of the row before the block.
+
+        Then the block's transfer, and if the first piece goes on from that row, its log-likelihood after each state.
+        """
+        inference, begins = self.model.inference(self.params), np.flatnonzero(block.breaks)
+        scores = np.concatenate([np.zeros(0), *(each.scores for each in inference.smoothed(block, None, False))])
+        head = block[: begins[0] if len(begins) else len(block)]
+        begins = np.append(0, begins) if len(head) else begins
+        levels = logsumexp(inference.transfer(head, False), axis=1) if len(head) else None
+        totals = np.add.reduceat(scores, begins) if len(begins) else scores
+        return place.row_numbers()[begins], totals, inference.transfer(block, False), levels
 
     def results(self, wanted: Sequence[str], by_viterbi: bool, block: Block, place: Place) -> dict[str, Array]:
         n_rows, start = len(block), 0
@@ -84,18 +119,94 @@ class _PartDecoder:
             else np.nansum(self.results(["confidence"], False, block, place)["confidence"])
         )
 
-    def run_starts(self, block: Block, place: Place) -> tuple[Array, Array, int]:
-        """Where runs begin among all rows, their states, and the part's length."""
+    def runs(self, block: Block, place: Place) -> Runs:
         path, _ = self.path(block, place)
         begins = np.flatnonzero((np.diff(path, prepend=-2) != 0) | (block.breaks != 0))
-        return place.row_numbers()[begins], path[begins], len(path)
+        ends, numbers, dates = (
+            np.append(begins[1:], len(path))[: len(begins)] - 1,
+            place.row_numbers(),
+            block.side.get(STEP),
+        )
+        return Runs(
+            numbers[begins], numbers[ends] + 1, path[begins], None if dates is None else dates[np.c_[begins, ends]]
+        )
 
 
 class Decoder:
-    def __init__(self, model: HMM, params: HMMParameters, dataset: Dataset) -> None:
-        self.model, self.params, self.dataset = model, params, dataset
+    """Over one block of rows. Small calls take this way, since planning would cost more than the work."""
+
+    def __init__(self, model: HMM, params: HMMParameters, screen: Screen, read: Block | None = None) -> None:
+        self.model, self.params, self.screen = model, params, screen
+        self._block = None if read is None else screen(read, Place())
+
+    def _prepared(self, sums: bool, path: bool) -> _PartDecoder:
+        return _PartDecoder(self.model, self.params)
+
+    def _each(self, function: Callable[[Block, Place], Result]) -> list[Result]:
+        assert self._block is not None
+        return [function(*self._block)]
+
+    def _mapped(
+        self, function: Callable[[Block, Place], Mapping[str, Array]], outputs: Mapping[str, Output]
+    ) -> dict[str, RowResult]:
+        (results,) = self._each(function)
+        return {name: np.asarray(results[name], output.dtype) for name, output in outputs.items()}
+
+    @property
+    def sequences(self) -> Sequences:
+        assert self.screen.sequences is not None
+        return self.screen.sequences
+
+    def results(self, outputs: Mapping[str, Output], by_viterbi: bool) -> dict[str, RowResult]:
+        decoder = self._prepared(sums=not by_viterbi or list(outputs) != ["label"], path=by_viterbi)
+        return self._mapped(partial(decoder.results, tuple(outputs), by_viterbi), outputs)
+
+    def filtered(self, outputs: Mapping[str, Output]) -> dict[str, RowResult]:
+        decoder = self._prepared(sums=True, path=False)
+        return self._mapped(decoder.filtered if list(outputs) == ["probability"] else decoder.filter_results, outputs)
+
+    def totals(self) -> tuple[float, int, int]:
+        """The log-likelihood, the rows that were used, and those that were read."""
+        log_likelihood, n_rows, n_read = map(sum, zip(*self._each(self._prepared(True, False).totals), strict=True))
+        return float(log_likelihood), int(n_rows), int(n_read)
+
+    def decode(self, by_viterbi: bool) -> tuple[float, RowResult]:
+        decoder = self._prepared(sums=not by_viterbi, path=by_viterbi)
+        score = float(sum(self._each(partial(decoder.path_score, by_viterbi))))
+        return score, self._mapped(partial(decoder.results, ("label",), by_viterbi), outputs_for(["label"], 0))["label"]
+
+    def sequence_scores(self) -> Array:
+        """From one read. A piece's score is then put right by what the pieces before it say of its first state."""
+        begins, scores, transfers, heads = zip(*self._each(_PartDecoder(self.model, self.params).pieces), strict=True)
+        for own, context, levels in zip(scores, connect(transfers, False), heads, strict=True):
+            if levels is not None:
+                own[0] += logsumexp(context.before + levels) - logsumexp(context.before)
+                own[0] -= logsumexp(levels) - math.log(len(levels))
+        totals = np.bincount(
+            self.sequences.of_rows(np.concatenate(begins)), np.concatenate(scores), len(self.sequences.starts)
+        )
+        _require_possible(totals.sum())
+        return totals
+
+    def last_rows(self) -> tuple[Array, Block]:
+        """The filtered probabilities and the values of each sequence's last row."""
+        numbers, probabilities, rows = zip(*self._each(self._prepared(True, False).last_rows), strict=True)
+        order = np.argsort(np.concatenate(numbers))
+        owners = self.sequences.of_rows(np.concatenate(numbers)[order])
+        lasts = order[np.diff(owners, append=-2) != 0]
+        if len(lasts) < len(self.sequences.starts):
+            raise ValueError("A sequence has no steps, so there is nothing to go on from.")
+        return np.concatenate(probabilities)[lasts], Block.joined(list(rows))[lasts]
+
+    def runs(self) -> list[Runs]:
+        return self._each(self._prepared(False, True).runs)
+
+
+class DatasetDecoder(Decoder):
+    def __init__(self, model: HMM, params: HMMParameters, dataset: SequenceDataset) -> None:
+        super().__init__(model, params, dataset.screen)
         # The parts that `Rows.map` will go by, so that the contexts are theirs.
-        self.passes = dataset.some_parts(range(len(dataset.rows.parts)))
+        self.dataset, self.passes = dataset, dataset.some_parts(range(len(dataset.rows.parts)))
 
     def _prepared(self, sums: bool, path: bool) -> _PartDecoder:
         """One read gives the contexts of both kinds."""
@@ -108,41 +219,10 @@ class Decoder:
         contexts = find_contexts(self.passes, requests, Listing.footprint)
         return _PartDecoder(self.model, self.params, **dict(zip(kinds, contexts or (), strict=False)))
 
-    def _mapped(self, decoder: _PartDecoder, outputs: Mapping[str, Output], by_viterbi: bool) -> dict[str, RowResult]:
-        function = partial(decoder.results, tuple(outputs), by_viterbi)
-        return map_screened(self.dataset.rows, self.dataset.screen, function, outputs, self.dataset.places)
+    def _each(self, function: Callable[[Block, Place], Result]) -> list[Result]:
+        return self.passes.run(Listing(function))
 
-    def results(self, outputs: Mapping[str, Output], by_viterbi: bool) -> dict[str, RowResult]:
-        decoder = self._prepared(sums=not by_viterbi or list(outputs) != ["label"], path=by_viterbi)
-        return self._mapped(decoder, outputs, by_viterbi)
-
-    def totals(self) -> tuple[float, int, int]:
-        """The log-likelihood, the rows that were used, and those that were read."""
-        log_likelihood, n_rows, n_read = np.sum(self.passes.run(Listing(self._prepared(True, False).totals)), axis=0)
-        return float(log_likelihood), int(n_rows), int(n_read)
-
-    def decode(self, by_viterbi: bool) -> tuple[float, RowResult]:
-        decoder = self._prepared(sums=not by_viterbi, path=by_viterbi)
-        score = float(sum(self.passes.run(Listing(partial(decoder.path_score, by_viterbi)))))
-        return score, self._mapped(decoder, outputs_for(["label"], self.model.n_states), by_viterbi)["label"]
-
-    def segments(self) -> Array:
-        begins, states, lengths = zip(*self.passes.run(Listing(self._prepared(False, True).run_starts)), strict=True)
-        begin, state, firsts = (np.concatenate(begins), np.concatenate(states), self.dataset.screen.sequence_starts)
-        assert firsts is not None
-        is_new = (np.diff(state, prepend=-2) != 0) | np.isin(begin, firsts)  # and not just a new part
-        begin, state = begin[is_new], state[is_new]
-        sequence = np.searchsorted(firsts, begin, "right") - 1
-        table = np.empty(len(begin), SEGMENT)
-        table["sequence"], table["state"] = sequence, state
-        table["start"], table["end"] = (begin - firsts[sequence], np.append(begin[1:], sum(lengths)) - firsts[sequence])
-        result: Array = table[state >= 0]
-        return result
-
-
-@contextmanager
-def decoder(
-    model: HMM, params: HMMParameters, rows: Rows, screen: Screen, lengths: ArrayLike | None
-) -> Iterator[Decoder]:
-    with sequence_dataset(rows, screen, lengths) as dataset:
-        yield Decoder(model, params, dataset)
+    def _mapped(
+        self, function: Callable[[Block, Place], Mapping[str, Array]], outputs: Mapping[str, Output]
+    ) -> dict[str, RowResult]:
+        return map_screened(self.dataset.rows, self.screen, function, outputs, self.dataset.places)

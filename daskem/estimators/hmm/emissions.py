@@ -12,12 +12,13 @@ from scipy.spatial.distance import cdist
 from daskem.engine.fitting import Fit
 from daskem.estimators import display
 from daskem.estimators.hmm.base import HMMEstimator
+from daskem.estimators.hmm.priors import checked_prior, emission_prior
 from daskem.estimators.mixtures.discrete import checked_categories
 from daskem.estimators.mixtures.elliptical import REG_COVAR, checked_covariances, describe_floors
 from daskem.estimators.settings import checked_array, checked_probabilities, number, one_of, setting
 from daskem.families.bernoulli import Bernoulli
 from daskem.families.categorical import Categorical
-from daskem.families.covariance import STRUCTURES
+from daskem.families.covariance import STRUCTURES, Full
 from daskem.families.discrete import floor_for
 from daskem.families.family import Family
 from daskem.families.gaussian import Gaussian
@@ -26,7 +27,7 @@ from daskem.families.poisson import Poisson
 from daskem.records import Array, Tree
 
 
-class _HMMOfFeatures(HMMEstimator):
+class HMMOfFeatures(HMMEstimator):
     @property
     def n_features(self) -> int:
         """hmmlearn's name for `n_features_in_`. It follows from the parameters, so setting it changes nothing."""
@@ -38,7 +39,7 @@ class _HMMOfFeatures(HMMEstimator):
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
-class GaussianHMM(_HMMOfFeatures):
+class GaussianHMM(HMMOfFeatures):
     """A hidden Markov model with Gaussian emissions. Its letters are "m" and "c".
 
     Parameters
@@ -48,6 +49,10 @@ class GaussianHMM(_HMMOfFeatures):
         As in `GaussianMixture`.
     min_covar : float, default 0
         As in hmmlearn, it is added to the variances of the starts, and has no part in the iterations.
+    means_prior, means_weight : default 0
+        As in hmmlearn: each mean is drawn towards `means_prior` as by so many rows.
+    covars_prior, covars_weight : default 0 and 1
+        As in hmmlearn, where `covars_prior`, which is added to each scatter, is 0.01 by default.
 
     Attributes
     ----------
@@ -59,6 +64,10 @@ class GaussianHMM(_HMMOfFeatures):
     covariance_type: str = setting("diag", one_of(*STRUCTURES), kw_only=False)
     reg_covar: float | Literal["auto"] = setting("auto", REG_COVAR)
     min_covar: float = setting(0.0, number(0, 1e300))
+    means_prior: ArrayLike = 0.0
+    means_weight: float = setting(0.0, number(0, 1e300))
+    covars_prior: ArrayLike = 0.0
+    covars_weight: float = setting(1.0, number(0, 1e300))
 
     _emission_attributes: ClassVar = {"m": "means_", "c": "covariances_"}
 
@@ -80,7 +89,8 @@ class GaussianHMM(_HMMOfFeatures):
         return int(np.shape(self.means_ if hasattr(self, "means_") else self.covariances_)[-1])
 
     def _by_feature(self) -> dict[str, int]:
-        return {"means_": 1, "covariances_": STRUCTURES[self.covariance_type].n_feature_axes}
+        n_axes = STRUCTURES[self.covariance_type].n_feature_axes
+        return {"means_": 1, "means_prior": 1, "covariances_": n_axes, "covars_prior": n_axes}
 
     def _covariances(self, n_features: int) -> Array:
         structure = STRUCTURES[self.covariance_type]
@@ -91,7 +101,10 @@ class GaussianHMM(_HMMOfFeatures):
 
     def _family(self, n_features: int) -> Gaussian:
         frozen = frozenset(name for name in ("means", "covariances") if not self._updates(name[0]))
-        return Gaussian(self.covariance_type, self.reg_covar, self.missing, frozen)
+        structure, sizes = STRUCTURES[self.covariance_type], (self.n_components, n_features)
+        strength = max(self.covars_weight - (n_features if isinstance(structure, Full) else 1), 0)
+        prior = emission_prior(structure, sizes, self.means_prior, self.means_weight, self.covars_prior, strength)
+        return Gaussian(self.covariance_type, self.reg_covar, self.missing, frozen, prior)
 
     def _emissions(self) -> Gaussians:
         n_features = self._emission_width()
@@ -126,7 +139,7 @@ def _amended(
     return family.given(start.means if means is None else means, covariances)
 
 
-class _HMMOfMeans(_HMMOfFeatures):
+class _HMMOfMeans(HMMOfFeatures):
     """For families whose parameters are one array of means, under one attribute."""
 
     @property
@@ -153,18 +166,31 @@ class _HMMOfMeans(_HMMOfFeatures):
         return super()._table() | display.by_feature("mean", self._emissions(), self._names)
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class PoissonHMM(_HMMOfMeans):
     """A hidden Markov model of independent counts. Its letter is "l".
+
+    Parameters
+    ----------
+    lambdas_prior, lambdas_weight : float or array, default 0
+        A gamma prior, which adds the first to a state's total of counts and the second to its number of steps.
 
     Attributes
     ----------
     lambdas_ : ndarray of shape (n_components, n_features)
     """
 
+    lambdas_prior: ArrayLike = 0.0
+    lambdas_weight: ArrayLike = 0.0
+
     _emission_attributes: ClassVar = {"l": "lambdas_"}
 
     def _family(self, n_features: int) -> Poisson:
-        return Poisson(self.missing, floor=floor_for(self.algorithm))
+        shape = self.n_components, n_features
+        total, rows = (
+            checked_prior(getattr(self, name), name, shape, 0) for name in ("lambdas_prior", "lambdas_weight")
+        )
+        return Poisson(self.missing, floor=floor_for(self.algorithm), prior_total=total, prior_rows=rows)
 
 
 class BernoulliHMM(_HMMOfMeans):
@@ -190,6 +216,8 @@ class CategoricalHMM(HMMEstimator):
     ----------
     n_features : int, optional
         The number of symbols, as hmmlearn calls it. By default one more than the largest.
+    emissionprob_prior : float or array, default 1
+        Dirichlet concentrations, of at least 1.
 
     Attributes
     ----------
@@ -197,6 +225,7 @@ class CategoricalHMM(HMMEstimator):
     """
 
     n_features: ArrayLike | None = None
+    emissionprob_prior: ArrayLike = 1.0
 
     _emission_attributes: ClassVar = {"e": "emissionprob_"}
 
@@ -204,10 +233,14 @@ class CategoricalHMM(HMMEstimator):
         if n_features != 1:
             raise ValueError(f"CategoricalHMM takes one column of symbols, but the data has {n_features}.")
         n_symbols = np.shape(self.emissionprob_)[-1] if "e" in self._kept() else self.n_features
+        shape = self.n_components, np.shape(self.emissionprob_prior)[-1] if np.ndim(self.emissionprob_prior) else 1
+        counts = checked_prior(self.emissionprob_prior, "emissionprob_prior", shape, 1) - 1
+        n_symbols = shape[1] if n_symbols is None and shape[1] > 1 else n_symbols
         return Categorical(
             self.missing,
             checked_categories(n_symbols, "n_features", 1),
             lists_codes=False,
+            prior_counts=counts,
             floor=floor_for(self.algorithm),
         )
 
