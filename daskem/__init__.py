@@ -7,7 +7,7 @@ import gc
 
 import lazy_loader
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 _import_name, __dir__, _names = lazy_loader.attach_stub(__name__, __file__)
 __all__ = [name for name in _names if name not in ("plot", "testing")]  # `import *` must not need matplotlib

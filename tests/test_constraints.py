@@ -11,7 +11,7 @@ from scipy.optimize import minimize
 
 import daskem
 from daskem import GaussianMixture
-from daskem.families.covariance import MCLUST_NAMES
+from daskem.families.gaussian.covariance import MCLUST_NAMES
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 rng = np.random.default_rng(0)

@@ -7,7 +7,7 @@ from sklearn import mixture
 from sklearn.exceptions import ConvergenceWarning
 
 from daskem import DegenerateFitWarning, GaussianMixture
-from daskem.models.seeding import METHODS
+from daskem.models.starts.seeding import METHODS
 from tests.oracles import (
     COVARIANCE_TYPES,
     agreement,

@@ -15,7 +15,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 import daskem
 from daskem import DegenerateFitWarning, GaussianMixture
-from daskem.families.gaussian import Gaussian
+from daskem.families.gaussian.family import Gaussian
 from tests.oracles import COVARIANCE_TYPES, agreement, assert_same_mixture, blobs, em_step
 
 pytestmark = pytest.mark.filterwarnings("error")

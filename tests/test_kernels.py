@@ -16,8 +16,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import daskem
 from daskem.blocks import Block
-from daskem.families.gaussian import Gaussian
-from daskem.families.moments import Gaussians
+from daskem.families.gaussian.family import Gaussian
+from daskem.families.gaussian.moments import Gaussians
 from daskem.kernels.elementary import exp, log
 from daskem.kernels.jit import CPU_FEATURES
 from daskem.kernels.vectors import STRIP, lanes, load_strip, store

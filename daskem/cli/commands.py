@@ -23,7 +23,7 @@ _overwrite_option = click.option("--overwrite", is_flag=True, help="Replace an e
 def daskem_command() -> None:
     """Expectation-Maximization for data larger than memory.
 
-    DATA is a zarr store, a Parquet, CSV, TSV, .npy or HDF5 file, or a URL of one.
+    DATA is a zarr store, a Parquet, CSV, TSV, GeoTIFF, JPEG 2000, netCDF, HDF5 or .npy file, a URL, or a quoted glob.
     """
 
 
@@ -109,9 +109,11 @@ def select(
 @daskem_command.command()
 @_model_argument
 @click.argument("data")
-@click.option("-o", "--output", required=True, help="A .zarr store, or a .parquet or .csv file.")
+@click.option("-o", "--output", required=True, help="A .zarr store, or a .nc, .tif, .parquet or .csv file.")
 @click.option("--proba", is_flag=True, help="Add every component's probability.")
 @click.option("--labels-only", is_flag=True, help="Leave out confidence and log-density.")
+@click.option("--tail-probability", is_flag=True, help="Add how likely a mixture is to make a row as odd.")
+@click.option("--keep", multiple=True, callback=shared.names, help="Columns or variables to carry along, by commas.")
 @click.option("--filter", "filters", is_flag=True, help="For HMMs: probabilities from the steps up to each alone.")
 @_overwrite_option
 @shared.lengths_option
@@ -122,6 +124,8 @@ def predict(
     output: str,
     proba: bool,
     labels_only: bool,
+    tail_probability: bool,
+    keep: list[str] | None,
     filters: bool,
     overwrite: bool,
     lengths: str | None,
@@ -132,7 +136,8 @@ def predict(
     with shared.opened(data, options, model) as rows, task_bars():
         if filters and not shared.is_hmm(model):
             raise click.UsageError("--filter is for HMMs.")
-        given = shared.sequence_options(model, lengths) | ({"filter": True} if filters else {})
+        given: dict[str, Any] = {"tail_probability": tail_probability, "keep": keep or ()}
+        given |= shared.sequence_options(model, lengths) | ({"filter": True} if filters else {})
         proba = proba or (filters and not labels_only)
         model.write(rows, output, proba=proba, labels_only=labels_only, overwrite=overwrite, **given)
     click.echo(f"Wrote {output}")
@@ -151,7 +156,7 @@ def segments(model_file: str, data: str, lengths: str | None, **options: Any) ->
     with shared.opened(data, options, model) as rows, task_bars():
         runs = model.segments(rows, **shared.sequence_options(model, lengths))
     csv.writer(sys.stdout, lineterminator="\n").writerows(
-        map(_inert, row) for row in itertools.chain([runs.dtype.names], runs)
+        map(_inert, row) for row in itertools.chain([runs.dtype.names or ()], runs)
     )
 
 

@@ -30,7 +30,7 @@ def _literal(text: str) -> object:
         return text
 
 
-def _names(context: click.Context, option: click.Parameter, texts: Sequence[str]) -> list[str] | None:
+def names(context: click.Context, option: click.Parameter, texts: Sequence[str]) -> list[str] | None:
     return [name for text in texts for name in text.split(",")] or None
 
 
@@ -69,12 +69,12 @@ storage_option: Option = click.option(
 )
 _DATA_OPTIONS = (
     "variables", "feature_dims", "nodata", "mask", "weights", "counts", "absent_chunks", "delimiter", "decimal",
-    "header", "skip_lines", "cache", "sequence", "steps",
+    "header", "skip_lines", "cache", "sequence", "steps", "absent_features",
 )  # fmt: skip
 
 data_options = _together(
-    click.option("--variables", multiple=True, callback=_names, help="Columns or variables to use, by commas."),
-    click.option("--feature-dims", multiple=True, callback=_names, help="Axes that hold the features."),
+    click.option("--variables", multiple=True, callback=names, help="Columns or variables to use, by commas."),
+    click.option("--feature-dims", multiple=True, callback=names, help="Axes that hold the features."),
     click.option("--nodata", type=float, help="The value that marks a missing cell."),
     click.option("--mask", help="A variable, column or path that is true for the rows to use."),
     click.option("--weights", help="A variable, column or path with each row's relative weight."),
@@ -82,6 +82,7 @@ data_options = _together(
     click.option("--sequence", help="For HMMs: the column of sequence ids, or file, or all."),
     click.option("--steps", help="For HMMs: a cube's axis of time, or a table's column of dates."),
     click.option("--absent-chunks", type=click.Choice(["error", "fill"]), help="For unwritten chunks."),
+    click.option("--absent-features", type=click.Choice(["error", "missing"]), help="For a model's that DATA lacks."),
     storage_option,
     click.option("--cache/--no-cache", default=None, help="Keep fetched or parsed rows on local disk during a fit."),
     click.option("--delimiter", help="Of a text table."),
@@ -114,6 +115,11 @@ model_options = _together(
     click.option("--max-iter", type=int),
     click.option("--n-init", type=int),
     click.option("--missing", type=click.Choice(["marginalize", "drop", "raise"])),
+    click.option("--arcsinh", type=float, help="Take arcsinh(x / this) of every value."),
+    click.option("--log", is_flag=True, help="Take the log of every value."),
+    click.option("--standardize", is_flag=True, help="Give each feature a mean of 0 and a deviation of 1."),
+    click.option("--pca", help="Keep so many principal axes, or this share of the variance."),
+    click.option("--per-variable", is_flag=True, help="A PCA for each variable."),
     click.option("--seed", "random_state", type=int, help="Makes the fit repeatable."),
     click.option("--checkpoint", type=click.Path(dir_okay=False), help="Keep the state here, and resume from it."),
     click.option("--set", "settings", multiple=True, callback=_pairs, help="NAME=VALUE: any estimator parameter."),
@@ -181,6 +187,10 @@ def make_estimator(model_name: str, settings: dict[str, str], **given: Any) -> A
         raise click.BadParameter(f"use one of {', '.join(daskem.ESTIMATORS)}", param_hint="--model")
     kind = daskem.ESTIMATORS[model_name]
     known = {field.name for field in dataclasses.fields(kind)}
+    given["pca"] = given["pca"] and _literal(given["pca"])
+    steps = {name: given.pop(name) for name in ("arcsinh", "log", "standardize", "pca", "per_variable")}
+    if any(step is not None and step is not False for step in steps.values()):
+        given["preprocess"] = daskem.Preprocess(**steps)
     chosen = {name: value for name, value in given.items() if value is not None}
     if "n_iter" in known and "max_iter" in chosen:
         chosen["n_iter"] = chosen.pop("max_iter")
@@ -195,7 +205,7 @@ def model_destination(output: Any, overwrite: bool, rows: object, checkpoint: An
     from daskem.remote.paths import locate, suffix_of
 
     path = output or "model.npz"
-    if (suffix := suffix_of(path)) in (".csv", ".tsv", ".parquet", ".zarr", ".npy"):
+    if (suffix := suffix_of(path)) in (".csv", ".tsv", ".parquet", ".zarr", ".npy", ".nc", ".tif", ".tiff"):
         raise click.UsageError(f"-o names the model file, such as model.npz. `daskem predict` writes {suffix}.")
     if checkpoint and locate(checkpoint) == locate(path):
         raise click.UsageError("The checkpoint and the model need a file each.")

@@ -57,7 +57,7 @@ def plot(
             "pairs": lambda: pictures.pairs(model, rows, chosen or None),
             "map": lambda: pictures.label_map(model, rows),
             "states": lambda: pictures.states(model, rows, first, start=start, stop=stop, **sequences),
-            "profiles": lambda: pictures.profiles(model),
+            "profiles": lambda: pictures.profiles(model, rows),
             "convergence": lambda: pictures.convergence(model),
         }[kind]
         pictures.save(draw(), output)  # type: ignore[no-untyped-call]
@@ -65,13 +65,13 @@ def plot(
 
 
 def _suitable_kind(model: Any, rows: Any, n_chosen: int) -> str:
+    if len(rows.shape or ()) >= 2 + bool(rows.result_axes) and not n_chosen:
+        return "map"
     if hasattr(model, "transmat_"):
         return "states"
-    if len(rows.shape or ()) >= 2 and not n_chosen:
-        return "map"
     n_features = n_chosen or model.n_features_in_
     if n_features == 1:
         return "density"
-    if not hasattr(model, "covariances_"):
+    if not hasattr(model, "covariance_matrices"):
         return "profiles"
     return "ellipses" if n_features == 2 else "pairs"

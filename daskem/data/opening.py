@@ -25,12 +25,14 @@ from daskem.data.arrays.rows import ArrayRows
 from daskem.data.arrays.sources import COPY_ATTRIBUTE, Group, MemorySource, Variable
 from daskem.data.assembly import COUNTS, MASK, RESERVED, WEIGHTS
 from daskem.data.labels import find_names
-from daskem.data.locating import Locator
+from daskem.data.locating import Locator, names_several_files
 from daskem.data.rows import SEQUENCE, STEP, Data, NoStore, Reading, Rows
 from daskem.data.stacking import has_labelled_items, stacked
 from daskem.data.tables.listing import names_tables
 from daskem.data.tables.rows import TableRows
 from daskem.data.tables.table import Table, TextOptions
+from daskem.data.transformed import Transformed, Widening
+from daskem.records import Tree
 from daskem.remote.paths import StorageOptions, is_url
 
 
@@ -48,6 +50,7 @@ def open(
     steps: Hashable | None = None,
     like: object = None,
     absent_chunks: Literal["error", "fill"] | None = None,
+    absent_features: Literal["error", "missing"] | None = None,
     storage_options: StorageOptions = None,
     cache: bool | None = None,
     delimiter: str | None = None,
@@ -59,8 +62,8 @@ def open(
 
     Parameters
     ----------
-    source : path, URL, array, dataframe, Arrow table, xarray object, or zarr array, group or store
-        The data. It is never changed.
+    source : path, URL, array, dataframe, Arrow table, xarray or AnnData object, or zarr array, group or store
+        The data. It is never changed. A glob or a list may name netCDF files, or rasters with a band each.
     variables : str or sequence of str, optional
         The columns of a table, the variables of a dataset or the arrays of a group to use as features.
     feature_dims : str, int or sequence of them, optional
@@ -80,6 +83,8 @@ def open(
         Read the data as this model's was read, and pick its features. Its own methods do so anyway.
     absent_chunks : {"error", "fill"}, default "error"
         What to do about absent chunks whose fill value does not mark missing cells.
+    absent_features : {"error", "missing"}, default "error"
+        What to do about a model's features that the data lacks. With "missing", the model goes by the others.
     storage_options : dict, optional
         Passed to fsspec for a URL.
     cache : bool, default True
@@ -97,7 +102,7 @@ def open(
     if isinstance(source, Rows):
         fixed = {"variables": variables, "feature_dims": feature_dims, "nodata": nodata, "mask": mask}
         fixed |= {"absent_chunks": absent_chunks, "storage_options": storage_options, "cache": cache, **text._asdict()}
-        fixed |= {"sequence": sequence, "steps": steps}
+        fixed |= {"sequence": sequence, "steps": steps, "absent_features": absent_features}
         _refuse(fixed, "data that is already open")
         rows = with_columns(source, *columns)
     else:
@@ -105,6 +110,8 @@ def open(
             raise ValueError(f"nodata must be one number, not {nodata!r}.")
         if absent_chunks not in (None, "error", "fill"):
             raise ValueError(f'absent_chunks must be "error" or "fill", not {absent_chunks!r}.')
+        if absent_features not in (None, "error", "missing"):
+            raise ValueError(f'absent_features must be "error" or "missing", not {absent_features!r}.')
         names = None if variables is None else tuple(map(str, [variables] if isinstance(variables, str) else variables))
         # A Python number takes on the values' type when compared, so that -9999.9 matches a float32 too.
         nodata = None if nodata is None else np.asarray(nodata).item()
@@ -120,6 +127,7 @@ def open(
             cache is None or bool(cache),
             sequence,
             steps,
+            absent_features == "missing",
         )
         rows = opening.rows(getattr(like, "reading_", None))
     return rows if like is None else read_like(rows, getattr(like, "reading_", None), _names_of(like))
@@ -150,7 +158,13 @@ def read_like(rows: Rows, reading: Reading | None, names: Sequence[str] | None) 
     if reading and rows.opening and rows.reading and rows.opening.like is not reading:  # noqa: SIM102
         if reading.as_dict() != rows.reading.as_dict():
             rows = rows.opening.rows(reading)
-    return rows.with_features(names) if names is not None and rows.answers_to(names) else rows
+    if names is None or not rows.answers_to(names):
+        return rows
+    own = rows.offered_names() if rows.opening and rows.opening.may_lack_features else ()
+    present = [j for j, name in enumerate(names) if own and find_names([name], own) is not None]
+    if not 0 < len(present) < len(names):
+        return rows.with_features(names)
+    return Transformed(rows.with_features([names[j] for j in present]), Widening(tuple(names), np.array(present)))
 
 
 def _names_of(model: object) -> tuple[str, ...] | None:
@@ -172,21 +186,30 @@ class Opening(NamedTuple):
     cache: bool = True
     sequence: str | None = None
     steps: Hashable | None = None
+    may_lack_features: bool = False
     like: Reading | None = None
 
     def rows(self, like: Reading | None) -> Rows:
         source = self.source
         if like and like.categories and (table := tables.of_text_array(source)) is not None:
             return self._replace(source=table).rows(like)
-        if not any(isinstance(each, str) and "://" in each for each in (source, *dict(self.columns).values())):
+        is_file_list = isinstance(source, list | tuple) and names_several_files(source)
+        named: Tree = source if is_file_list else [source]
+        if not any(isinstance(each, str) and "://" in each for each in (*named, *dict(self.columns).values())):
             _refuse({"storage_options": self.storage_options or None}, "anything but a URL")
-        if isinstance(source, list | tuple) and source and isinstance(source[0], str | os.PathLike):
+        if (
+            isinstance(source, list | tuple)
+            and source
+            and isinstance(source[0], str | os.PathLike)
+            and not is_file_list
+        ):
             raise ValueError(
                 "The data is a list of names or paths. Give one path, or for several tables a folder or a glob "
-                "such as 'part-*.csv'. Only an HMM takes a list, of sequences."
+                "such as 'part-*.csv'. A list may name rasters, netCDF files, or an HMM's sequences."
             )
         nodata = like.nodata if like and self.nodata is None else self.nodata
-        found = self._find(Locator(Gaps(nodata, self.absent_chunks == "fill"), self.storage_options), like)
+        steps = like.steps if like and self.steps is None else self.steps
+        found = self._find(Locator(Gaps(nodata, self.absent_chunks == "fill"), self.storage_options, steps), like)
         if isinstance(found, Table):
             rows, source = self._table_rows(found, nodata, like), source if found.held is None else found.held
             rows, sequence, steps = self._in_sequences(rows, found, like)
@@ -264,6 +287,7 @@ class Opening(NamedTuple):
             feature_names=arranged.feature_names,
             open_variable=beside,
             nodata=nodata,
+            layout=arranged.layout,
         )
         dims = dims_of(single) if single else ()
         axes = tuple(dims.index(dim) for dim in arranged.feature_dims if single)
@@ -278,7 +302,7 @@ class Opening(NamedTuple):
         names = self.variables
         if names is None and like and like.variables:
             remembered = {name: group.get(name, gaps) for name in like.variables}
-            if all(remembered.values()):
+            if all(remembered.values()) or (self.may_lack_features and any(remembered.values())):
                 return {name: _numeric(each) for name, each in remembered.items() if each}
         if names is None and group.is_dataset:
             other_uses = [column for _, column in self.columns if isinstance(column, str)]

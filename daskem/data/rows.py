@@ -27,6 +27,8 @@ ZARR_MARKERS = "zarr.json", ".zarray", ".zgroup"
 SPARSE = "Sparse data is not supported. Make it dense, for instance with X.toarray(), or block by block in Dask."
 
 
+KEPT = "daskem kept "
+"""Begins the names of side columns that go into results."""
 SEQUENCE, STEP = "daskem sequence", "daskem step"
 """The side columns of a table's sequence ids and dates."""
 
@@ -58,7 +60,7 @@ class Output:
     dtype: DTypeLike
     axis: str | None = None
     labels: Sequence[str | int] = field(default=())
-    """The coordinates of the new axis."""
+    """The coordinates of the new axis, or without one the values that a label can have."""
     fill: object = nan
     """What a row that is left out gets."""
 
@@ -100,6 +102,10 @@ class Rows(ABC):
     opening: "Opening | None" = None
     """What it was opened from, and how."""
 
+    n_reads: int = 0
+    """Those that opening it took."""
+    kept: Mapping[str, "Output"] = field(default_factory=dict)
+    """The side columns that go into written results."""
     n_features: int = field(init=False)
     feature_names: tuple[str, ...] | None = field(init=False)
     shape: tuple[int, ...] | None = field(init=False)
@@ -125,6 +131,15 @@ class Rows(ABC):
     @abstractmethod
     def parts(self) -> Sequence[Part]:
         """The task plan, in C order. It depends on the data alone, and a part may have no rows."""
+
+    @property
+    def raw(self) -> "Rows":
+        """Before any transformation."""
+        return self
+
+    def offered_names(self) -> Sequence[str]:
+        """Those that `with_features` could pick."""
+        return self.feature_names or ()
 
     @property
     def may_be_cached(self) -> bool:

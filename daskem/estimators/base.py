@@ -1,5 +1,6 @@
 """What all estimators share: settings, fitting, the record of a fit, and saving."""
 
+import copy
 import itertools
 import math
 import sys
@@ -23,6 +24,7 @@ from daskem.data.assembly import SAMPLE_WEIGHT
 from daskem.data.labels import in_feature_order
 from daskem.data.opening import with_columns
 from daskem.data.rows import Data, other_features
+from daskem.data.transformed import Transform, Transformed
 from daskem.engine.checkpoint import Checkpoint
 from daskem.engine.fitting import Algorithm, Fit, Fitting, Problem, Progress, Start
 from daskem.engine.loop import Stopping
@@ -30,7 +32,20 @@ from daskem.engine.passes.dataset import Dataset, fit_resources
 from daskem.engine.passes.screening import Screen
 from daskem.estimators import display
 from daskem.estimators.docstrings import with_inherited_entries
-from daskem.estimators.settings import BOOLEAN, FUNCTION, NONE, PATH, SEED, generator, integer, number, one_of, setting
+from daskem.estimators.preprocessing import Preprocess, preprocessed
+from daskem.estimators.settings import (
+    BOOLEAN,
+    FUNCTION,
+    NONE,
+    PATH,
+    SEED,
+    generator,
+    instance,
+    integer,
+    number,
+    one_of,
+    setting,
+)
 from daskem.learned import knowing, learned_by
 from daskem.protocols import Model
 from daskem.records import Array, Record, Seed, Tree
@@ -201,6 +216,10 @@ class Estimator(BaseEstimator, ABC, Generic[ModelKind]):  # type: ignore[misc]
         return fit
 
     def _adopt(self, fit: Fit, rows: Rows, quietly: bool = False) -> None:
+        n_modelled = rows.n_features
+        self.__dict__.pop("preprocess_", None)
+        if isinstance(rows, Transformed) and isinstance(rows.change, Transform) and getattr(self, "preprocess", None):
+            self.preprocess_, rows = rows.change, rows.inner
         self.n_features_in_, self.reading_ = rows.n_features, rows.reading
         self.__dict__.pop("feature_names_in_", None)
         self.__dict__.pop("_draws", None)  # the same fit gives the same samples
@@ -210,7 +229,7 @@ class Estimator(BaseEstimator, ABC, Generic[ModelKind]):  # type: ignore[misc]
         self.lower_bound_, self.history_ = fit.objective, fit.history
         self.n_iter_, self.n_passes_ = fit.n_iter, fit.n_passes
         self.n_samples_, self.n_masked_ = fit.n_samples, fit.n_masked
-        self.learned_ = learned_by(fit.model, self._model(rows.n_features))
+        self.learned_ = learned_by(fit.model, self._model(n_modelled))
         self._publish(fit)
         if not quietly:
             self._warn_about(fit)
@@ -223,6 +242,11 @@ class Estimator(BaseEstimator, ABC, Generic[ModelKind]):  # type: ignore[misc]
 
     @property
     def _names(self) -> tuple[str, ...] | None:
+        """Of the features that the parameters describe."""
+        return self.preprocess_.names if hasattr(self, "preprocess_") else self._input_names
+
+    @property
+    def _input_names(self) -> tuple[str, ...] | None:
         return tuple(self.feature_names_in_) if hasattr(self, "feature_names_in_") else None
 
     def _require_fit(self) -> None:
@@ -232,7 +256,7 @@ class Estimator(BaseEstimator, ABC, Generic[ModelKind]):  # type: ignore[misc]
     def _n_features(self) -> int:
         """Of the fitted model."""
         self._require_fit()
-        return self.n_features_in_
+        return self.preprocess_.n_features if hasattr(self, "preprocess_") else self.n_features_in_
 
     def _sampler(self, n_samples: int, random_state: Seed) -> np.random.Generator:
         """Successive draws go on with the model's own random numbers, unless they are given others."""
@@ -248,7 +272,15 @@ class Estimator(BaseEstimator, ABC, Generic[ModelKind]):  # type: ignore[misc]
     def _open(self, X: Data, sample_weight: Data = None) -> Rows:
         """Data for the fitted model, read as its own was, with features matched by name where both have names."""
         self._require_fit()
-        return matched(weighted(X, sample_weight, self), self._n_features(), type(self).__name__)
+        rows, transform = weighted(X, sample_weight, self), getattr(self, "preprocess_", None)
+        if transform is None or (isinstance(rows, Transformed) and rows.change is transform):
+            return matched(rows, self._n_features(), type(self).__name__)
+        return Transformed(matched(rows, self.n_features_in_, type(self).__name__), transform)
+
+    def _preprocessed(self, rows: Rows) -> Rows:
+        """For a new fit."""
+        settings = getattr(self, "preprocess", None)
+        return rows if settings is None else preprocessed(rows, settings)
 
     @contextmanager
     def _dataset(self, rows: Rows, screen: Screen | None = None) -> Iterator[Dataset]:
@@ -258,7 +290,7 @@ class Estimator(BaseEstimator, ABC, Generic[ModelKind]):  # type: ignore[misc]
     def _state(self) -> dict[str, Tree]:
         """What a model file holds besides the settings."""
         state = {name: value for name, value in vars(self).items() if name.endswith("_") and name[0] != "_"}
-        return state | ({"feature_names_in_": self._names} if self._names else {})
+        return state | ({"feature_names_in_": self._input_names} if self._input_names else {})
 
     def _restore(self, state: dict[str, Tree]) -> Self:
         self.__dict__.update(state)
@@ -323,6 +355,33 @@ class Estimator(BaseEstimator, ABC, Generic[ModelKind]):  # type: ignore[misc]
         tags.estimator_type = "density_estimator"
         tags.input_tags.allow_nan = getattr(self, "missing", "raise") != "raise"
         return tags
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class RealValued(Estimator[ModelKind]):
+    """Estimators of real values.
+
+    Parameters
+    ----------
+    preprocess : Preprocess, optional
+        Transform the rows as they are read. Parameters, scores and samples are those of the transformed rows.
+
+    Attributes
+    ----------
+    preprocess_
+        With `preprocess`: the `mean` and `scale` of each feature, and the `projections` with their `axes`.
+    """
+
+    preprocess: Preprocess | None = setting(None, instance("a daskem.Preprocess", Preprocess) | NONE)
+
+    def without_preprocess(self, X: Data) -> tuple[Self, Rows]:
+        """The fitted model as one of transformed rows, and the data as those."""
+        rows, twin = self._open(X), copy.copy(self)
+        if transform := twin.__dict__.pop("preprocess_", None):
+            twin.preprocess, twin.n_features_in_, twin.reading_ = None, transform.n_features, None
+            twin.__dict__.pop("feature_names_in_", None)
+            twin.__dict__ |= {"feature_names_in_": np.array(transform.names, object)} if transform.names else {}
+        return twin, rows
 
 
 def save_model(content: dict[str, Tree], path: PathLike, overwrite: bool, storage_options: StorageOptions) -> None:

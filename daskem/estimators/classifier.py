@@ -15,6 +15,7 @@ from daskem import data
 from daskem.blocks import Block
 from daskem.data.opening import with_columns
 from daskem.data.rows import Data, Label, Output, RowResult, Rows
+from daskem.data.transformed import Transformed
 from daskem.engine.groups import fit_groups, sample_groups
 from daskem.engine.passes.grouping import GROUPS
 from daskem.engine.passes.sampling import Sample
@@ -23,7 +24,7 @@ from daskem.estimators import display
 from daskem.estimators.base import matched, save_model, warn
 from daskem.estimators.mixtures.base import MixtureEstimator, score_part
 from daskem.estimators.mixtures.gaussian import GaussianMixture
-from daskem.estimators.row_results import Labelling, map_screened
+from daskem.estimators.results.labelling import Labelling, map_screened
 from daskem.estimators.settings import checked_probabilities
 from daskem.families.family import Family
 from daskem.models.mixture import Mixture
@@ -102,9 +103,9 @@ class MixtureClassifier(Labelling, ClassifierMixin, BaseEstimator):  # type: ign
         return self._with_features()
 
     def _with_features(self) -> Self:
-        vars(self).pop("feature_names_in_", None)
+        self.__dict__.pop("feature_names_in_", None)
         shared = "n_features_in_", "feature_names_in_", "reading_"
-        vars(self).update({name: value for name, value in vars(self.estimators_[0]).items() if name in shared})
+        self.__dict__.update({name: value for name, value in vars(self.estimators_[0]).items() if name in shared})
         return self
 
     def _require_fit(self) -> None:
@@ -113,16 +114,20 @@ class MixtureClassifier(Labelling, ClassifierMixin, BaseEstimator):  # type: ign
 
     def _open(self, X: Data, sample_weight: Data = None) -> Rows:
         self._require_fit()
-        return matched(data.open(X, like=self), self.n_features_in_, type(self).__name__)
+        rows = data.open(X, like=self)
+        return self.estimators_[0]._open(
+            rows if isinstance(rows, Transformed) else matched(rows, self.n_features_in_, type(self).__name__)
+        )
 
     def _n_components(self) -> int:
         return len(self.classes_)
 
-    def _outputs(self, proba: bool, labels_only: bool = False) -> dict[str, Output]:
+    def _outputs(self, proba: bool, labels_only: bool = False, tails: bool = False) -> dict[str, Output]:
         """A file's labels are the classes if those are whole numbers, and else their positions in `classes_`."""
-        outputs = super()._outputs(proba, labels_only)
-        if self.classes_.dtype.kind == "i" and abs(self.classes_).max() >= 2**31:
-            outputs["label"] = replace(outputs["label"], dtype=np.int64)
+        outputs = super()._outputs(proba, labels_only, tails)
+        if self.classes_.dtype.kind == "i":
+            dtype = np.int64 if abs(self.classes_).max() >= 2**31 else np.int32
+            outputs["label"] = replace(outputs["label"], dtype=dtype, labels=self.classes_.tolist())
         return outputs | ({"probability": self._probabilities()} if proba else {})
 
     def _probabilities(self) -> Output:

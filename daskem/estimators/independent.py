@@ -15,6 +15,7 @@ from daskem.data import Rows
 from daskem.data.assembly import SAMPLE_WEIGHT
 from daskem.data.opening import with_columns
 from daskem.data.rows import Data
+from daskem.data.transformed import Transformed
 from daskem.engine.fitting import Fit, Fitting, Problem, Start
 from daskem.engine.loop import Run, Scored, no_rows_message
 from daskem.engine.passes.dataset import Dataset, fit_resources, sample_capacity
@@ -89,7 +90,9 @@ class IndependentRowsEstimator(Estimator[ModelKind]):
         check_settings(self)
         columns = (SAMPLE_WEIGHT, sample_weight), (KNOWN_LABELS, labels)
         if not (goes_on or self._is_warm()):
-            return data.open_with_categories(X, *columns) if self._takes_text else with_columns(data.open(X), *columns)
+            return self._preprocessed(
+                data.open_with_categories(X, *columns) if self._takes_text else with_columns(data.open(X), *columns)
+            )
         try:
             self._check_state()
         except ValueError as error:
@@ -142,8 +145,10 @@ class IndependentRowsEstimator(Estimator[ModelKind]):
         if (first := next(batches, None)) is None:
             raise ValueError(no_rows_message(0))
         rows = self._open_to_fit(first)
-        first_batch = SimpleNamespace(reading_=rows.reading, feature_names_in_=rows.feature_names)
-        later = (matched(data.open(batch, like=first_batch), rows.n_features, "the stream") for batch in batches)
+        raw = rows.raw
+        first_batch = SimpleNamespace(reading_=raw.reading, feature_names_in_=raw.feature_names)
+        later = (matched(data.open(batch, like=first_batch), raw.n_features, "the stream") for batch in batches)
+        later = (Transformed(each, rows.change) if isinstance(rows, Transformed) else each for each in later)
         with fit_resources() as resources:
             self._fit_on(Stream(rows, self._screen(rows), resources, later))
         return self
@@ -159,7 +164,7 @@ class IndependentRowsEstimator(Estimator[ModelKind]):
             seed = run.memory.samples[0].seed if run.memory else dataset.seed
             offset = totals.n_rows + totals.n_masked if totals else 0
             run = rule.step(run, evaluate_batch(dataset.reads, [request], seed, capacity, offset)[0])
-        names, reading = self._names, getattr(self, "reading_", rows.reading)
+        names, reading = self._input_names, getattr(self, "reading_", rows.reading)
         self._adopt(Fit.of(rule.model, run, 1, run.accepted.evaluation.n_masked), rows, quietly=run.stop_reason is None)
         if names is not None:  # a batch without names does not take them away
             self.feature_names_in_ = np.array(names, object)

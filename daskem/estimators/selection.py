@@ -25,7 +25,7 @@ from daskem.estimators import display
 from daskem.estimators.base import DegenerateFitWarning, Estimator, given_start, information, warn
 from daskem.estimators.settings import check_settings
 from daskem.estimators.shared_starts import SharedStarts
-from daskem.families.covariance import MCLUST_NAMES, PLAIN_NAMES
+from daskem.families.gaussian.covariance import MCLUST_NAMES, PLAIN_NAMES
 from daskem.models.mixture import Mixture
 from daskem.records import Array, Tree
 
@@ -117,7 +117,10 @@ def select(
         raise ValueError(f"estimator must be a daskem estimator, such as GaussianMixture(), not {estimator!r}.")
     if criterion not in CRITERIA:
         raise ValueError(f"criterion must be one of {CRITERIA}, not {criterion!r}.")
-    if fixed := {"missing", "n_lags", "algorithm", "random_state", "checkpoint", "callback"} & choices.keys():
+    if (
+        fixed := {"missing", "n_lags", "preprocess", "algorithm", "random_state", "checkpoint", "callback"}
+        & choices.keys()
+    ):
         raise ValueError(f"All candidates share {sorted(fixed)}. Set that on the estimator.")
     if estimator.algorithm == "online" or isinstance(X, Iterator):
         raise ValueError("Selection compares exact likelihoods, which algorithm='online' and iterators do not give.")
@@ -178,7 +181,9 @@ class _Contest:
             problem = replace(problems[best], start=partial(given_start, fits[best].params))
             sequel = checkpoint and checkpoint.sequel("best", {"the best": best})
             (fits[best],) = Fitting([problem], self.dataset, training.seed, sequel).run(self.template._report)
-        n_passes = self.dataset.n_reads + (training.n_reads + 1 if self.criterion == "heldout" else 0)
+        n_passes = self.dataset.n_reads + (
+            training.n_reads - training.rows.n_reads + 1 if self.criterion == "heldout" else 0
+        )
         for number, (candidate, fit) in enumerate(zip(self.candidates, fits, strict=True)):
             candidate._adopt(replace(fit.concluded(), n_passes=n_passes), self.dataset.rows, quietly=number != best)
         table["stop_reason"] = np.array([fit.stop_reason for fit in fits])

@@ -12,9 +12,9 @@ import numpy as np
 
 from daskem.blocks import MOST_CATEGORIES, Block, Survey, name_columns, refuse_ids
 from daskem.families.discrete import SOFTENING, DiscreteFamily, proportions, support_of
-from daskem.kernels.discrete import CategoricalPlan, CategoricalSums
 from daskem.kernels.draws import outcomes, running_shares
 from daskem.kernels.scans import recode
+from daskem.kernels.stages.discrete import CategoricalPlan, CategoricalSums
 from daskem.kernels.tiles import DOUBLE_LANES, aligned_zeros, round_up, tile_for
 from daskem.protocols import Footprint
 from daskem.records import Array, Tree

@@ -10,7 +10,7 @@ import numpy as np
 from daskem.blocks import Block
 from daskem.families.family import Family
 from daskem.kernels import sweeps
-from daskem.kernels.quadratics import Quadratics, QuadraticSums
+from daskem.kernels.stages.quadratics import Quadratics, QuadraticSums
 from daskem.protocols import Params, Sums
 from daskem.records import Array, Tree
 

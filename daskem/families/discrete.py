@@ -8,7 +8,7 @@ import numpy as np
 
 from daskem.blocks import Block
 from daskem.families.compiled import CompiledFamily, Tallies
-from daskem.kernels.discrete import CategoricalPlan, LinearPlan, LinearSums, Support
+from daskem.kernels.stages.discrete import CategoricalPlan, LinearPlan, LinearSums, Support
 from daskem.kernels.tiles import round_up
 from daskem.protocols import Footprint, Missing, OutsideSupport, Sums
 from daskem.records import Array, Record

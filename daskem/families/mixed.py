@@ -12,7 +12,7 @@ from daskem.families.bernoulli import Bernoulli
 from daskem.families.categorical import Categorical
 from daskem.families.discrete import floor_for
 from daskem.families.family import Family
-from daskem.families.gaussian import Gaussian
+from daskem.families.gaussian.family import Gaussian
 from daskem.families.poisson import Poisson
 from daskem.protocols import Footprint, Missing, OutsideSupport
 from daskem.records import Array, Tree

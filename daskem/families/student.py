@@ -9,9 +9,9 @@ from scipy.special import digamma, gammaln, zeta
 
 from daskem.blocks import Block, Survey
 from daskem.families.compiled import CompiledFamily
-from daskem.families.gaussian import Gaussian
-from daskem.families.moments import Gaussians, Moments
-from daskem.kernels.student import StudentPlan, StudentSums
+from daskem.families.gaussian.family import Gaussian
+from daskem.families.gaussian.moments import Gaussians, Moments
+from daskem.kernels.stages.student import StudentPlan, StudentSums
 from daskem.kernels.tiles import aligned_zeros, tile_for
 from daskem.protocols import Footprint, Missing
 from daskem.records import Array, Record

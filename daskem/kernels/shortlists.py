@@ -11,7 +11,7 @@ import numpy as np
 
 from daskem.kernels.jit import inlined, inner, kernel
 from daskem.kernels.products import triangle_times_strip
-from daskem.kernels.quadratics import Quadratics, QuadraticSums, Rowwise, add_row, row_distance
+from daskem.kernels.stages.quadratics import Quadratics, QuadraticSums, Rowwise, add_row, row_distance
 from daskem.kernels.tiles import BLOCK, Array, aligned_zeros, smaller
 from daskem.kernels.vectors import (
     REGISTER_BYTES,

@@ -6,11 +6,11 @@ import numpy as np
 
 from daskem.blocks import Block
 from daskem.families.compiled import DOUBLE
-from daskem.families.covariance import Full, Structure
-from daskem.families.gaussian import Gaussian
-from daskem.families.moments import Gaussians
+from daskem.families.gaussian.covariance import Full, Structure
+from daskem.families.gaussian.family import Gaussian
+from daskem.families.gaussian.moments import Gaussians
 from daskem.kernels import sweeps
-from daskem.kernels.holes import HoledFullPlan, Imputed, ImputingPlan
+from daskem.kernels.stages.holes import HoledFullPlan, Imputed, ImputingPlan
 from daskem.models.mixture import Mixture
 from daskem.models.parameters import MixtureParameters
 from daskem.records import Array

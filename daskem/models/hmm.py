@@ -16,8 +16,8 @@ from daskem.families.family import Family
 from daskem.models.inference import Context, Inference, Smoothed, connect
 from daskem.models.mixture import Mixture
 from daskem.models.parameters import MixtureParameters, log_or_minus_infinity
-from daskem.models.seeding import partitions, without_holes
-from daskem.models.successions import best_numbers, by_neighbours, count_pairs
+from daskem.models.starts.seeding import partitions, without_holes
+from daskem.models.starts.successions import best_numbers, by_neighbours, count_pairs
 from daskem.protocols import Footprint, InvalidParameters, Missing, Refine, SequenceModel
 from daskem.records import Array, Record, Tree
 from daskem.statistics import add

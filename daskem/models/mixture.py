@@ -12,12 +12,12 @@ from scipy.special import xlogy
 from daskem.blocks import Block, Survey
 from daskem.families.compiled import CompiledFamily
 from daskem.families.family import Family
-from daskem.models.crowds import crowd_start, with_starved_moved
-from daskem.models.kmeans import nearest_centre
 from daskem.models.known import known_sums, labels_of, renumbered
-from daskem.models.moves import for_clumps, rearrangements
 from daskem.models.parameters import MixtureParameters, MixtureStatistics
-from daskem.models.seeding import partitions, standardised, with_every_group
+from daskem.models.starts.crowds import crowd_start, with_starved_moved
+from daskem.models.starts.kmeans import nearest_centre
+from daskem.models.starts.moves import for_clumps, rearrangements
+from daskem.models.starts.seeding import partitions, standardised, with_every_group
 from daskem.protocols import CROWD, Footprint, InvalidParameters, Missing, Model, Refine
 from daskem.records import Array
 from daskem.statistics import Centred, add

@@ -9,13 +9,13 @@ from scipy.special import xlogy
 
 from daskem.blocks import Block, Survey
 from daskem.families.family import Family
-from daskem.families.gaussian import Gaussian
-from daskem.families.moments import Gaussians
+from daskem.families.gaussian.family import Gaussian
+from daskem.families.gaussian.moments import Gaussians
 from daskem.kernels import sweeps
 from daskem.kernels.draws import outcomes, running_shares
-from daskem.models.kmeans import k_means, nearest_centre, spread_centres
 from daskem.models.parameters import MixtureStatistics, log_or_minus_infinity
-from daskem.models.seeding import standardised
+from daskem.models.starts.kmeans import k_means, nearest_centre, spread_centres
+from daskem.models.starts.seeding import standardised
 from daskem.protocols import Footprint, Missing
 from daskem.records import Array, Record
 

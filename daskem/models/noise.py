@@ -12,9 +12,9 @@ from daskem.blocks import Block, Survey, name_columns
 from daskem.families.family import Family
 from daskem.models.known import labels_of
 from daskem.models.mixture import Mixture
-from daskem.models.moves import settled
 from daskem.models.parameters import MixtureParameters
-from daskem.models.seeding import standardised
+from daskem.models.starts.moves import settled
+from daskem.models.starts.seeding import standardised
 from daskem.protocols import Footprint, Missing, Refine
 from daskem.records import Array, Tree
 

@@ -8,8 +8,8 @@ from scipy.spatial import KDTree
 
 from daskem.blocks import Block, Survey
 from daskem.families.compiled import DOUBLE, SINGLE, QuadraticFamily
-from daskem.kernels.quadratics import QuadraticSums
 from daskem.kernels.shortlists import Screening, add_shortlisted
+from daskem.kernels.stages.quadratics import QuadraticSums
 from daskem.kernels.tiles import BLOCK, padded, round_up
 from daskem.models.mixture import Mixture
 from daskem.models.parameters import MixtureParameters, MixtureStatistics

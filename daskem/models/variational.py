@@ -14,9 +14,9 @@ import numpy as np
 from scipy.special import betaln, digamma, gammaln
 
 from daskem.blocks import Block, Survey
-from daskem.families.gaussian import Gaussian
-from daskem.families.moments import Gaussians, Moments
-from daskem.kernels.full import LOG_TWO_PI
+from daskem.families.gaussian.family import Gaussian
+from daskem.families.gaussian.moments import Gaussians, Moments
+from daskem.kernels.stages.full import LOG_TWO_PI
 from daskem.models.mixture import Mixture
 from daskem.models.parameters import MixtureParameters, MixtureStatistics
 from daskem.protocols import InvalidParameters, Refine

@@ -9,7 +9,8 @@ from daskem.plot.animation import animate
 from daskem.plot.curves import convergence, selection_curve
 from daskem.plot.files import check_format, save
 from daskem.plot.labels import label_map, states
-from daskem.plot.marginals import density, profiles
+from daskem.plot.lines import profiles
+from daskem.plot.marginals import density
 from daskem.plot.scatter import ellipses, pairs
 from daskem.plot.style import colors
 

@@ -39,6 +39,8 @@ def animate(
         raise ValueError(f"An animation is a GIF, so the name {without_secrets(path)} must end in .gif.")
     if not hasattr(estimator, "warm_start"):
         raise ValueError(f"An animation needs a Gaussian or Student-t mixture, not a {type(estimator).__name__}.")
+    if getattr(estimator, "preprocess", None) is not None:
+        raise ValueError("An animation draws the rows as they are. Leave preprocess out.")
     points = Points.of(estimator, X, n, random_state)
     shown = [0] if len(points.names) == 1 else two_positions(features, points.names)
     figure = Figure(figsize=(6, 4.8))

@@ -48,5 +48,6 @@ def selection_curve(selection: daskem.Selection, *, ax: Axes | None = None) -> A
         ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     criterion = "held-out negative log-likelihood" if selection.criterion == "heldout" else selection.criterion.upper()
     label_axes(ax, "number of components" if along == "n_components" else along, f"{criterion} (lower is better)")
-    ax.legend(frameon=False)
+    beside = {"loc": "upper left", "bbox_to_anchor": (1, 1), "fontsize": "small"} if len(names) > 6 else {}
+    ax.legend(frameon=False, **beside)  # type: ignore[arg-type]
     return ax

@@ -31,6 +31,21 @@ def rows_for(model: Estimator, X: Data) -> Rows:
     return rows
 
 
+def modelled(model: Estimator, X: Data) -> tuple[Estimator, Data]:
+    """The model and the data in the features that the parameters describe."""
+    return model.without_preprocess(X) if hasattr(model, "preprocess_") else (model, X)
+
+
+def covariances_of(model: Estimator, features: list[int]) -> Array:
+    if isinstance(model, daskem.FactorMixture):  # whose whole matrices may be too large
+        return model.covariance_matrices(features)
+    return np.asarray(model.covariance_matrices()[:, features][:, :, features])
+
+
+def noise_weight(model: Estimator) -> float:
+    return float(getattr(model, "noise_weight_", 0))
+
+
 def feature_names(model: Estimator, n_features: int, of_data: Sequence[str] | None = None) -> list[str]:
     names = getattr(model, "feature_names_in_", of_data)
     return [f"feature {j}" for j in range(n_features)] if names is None else list(map(str, names))

@@ -9,8 +9,9 @@ from matplotlib.axes import Axes
 from matplotlib.patches import Ellipse
 from matplotlib.patheffects import withStroke
 
+import daskem
 from daskem.data.rows import Data
-from daskem.plot.inputs import Estimator, Feature, Points, need, position
+from daskem.plot.inputs import Estimator, Feature, Points, covariances_of, modelled, need, position
 from daskem.plot.marginals import draw_density
 from daskem.plot.style import add_legend, axes_or_new, colors, label_axes
 from daskem.records import Array, Seed
@@ -21,7 +22,7 @@ _OUTLINE: list[Any] = [withStroke(linewidth=2.8, foreground="white")]
 
 
 def need_ellipses(model: Estimator, picture: str) -> None:
-    for attribute in "weights_", "covariances_":
+    for attribute in "weights_", "precisions_cholesky_" if not isinstance(model, daskem.FactorMixture) else "loadings_":
         need(model, attribute, picture, "Gaussian or Student-t mixture")
 
 
@@ -42,6 +43,7 @@ def ellipses(
 ) -> Axes:
     """Components at two standard deviations, over `n` sampled rows that blend their colours by responsibility."""
     need_ellipses(model, "ellipses")
+    model, X = modelled(model, X)
     points = Points.of(model, X, n, random_state)
     i, j = two_positions(features, points.names)
     ax = axes_or_new(ax)
@@ -62,6 +64,7 @@ def pairs(
 ) -> Array:
     """A square array of axes: `ellipses` for each pair of features, by default the first five, and their densities."""
     need_ellipses(model, "pairs")
+    model, X = modelled(model, X)
     points = Points.of(model, X, n, random_state)
     features = range(min(len(points.names), _MAX_PAIRED)) if features is None else features
     chosen = [position(feature, points.names) for feature in features]
@@ -93,15 +96,15 @@ def pairs(
 
 
 def blended(model: Estimator, points: Points) -> Array:
-    """Each row's colour. Rows that the model leaves out are grey."""
-    palette = colors(len(model.weights_))
+    """Each row's colour. Rows that the model leaves out, or takes for noise, are grey."""
+    palette = np.vstack([colors(len(model.weights_)), *[[0.7] * 3] * getattr(model, "noise", False)])
     return np.asarray(np.nan_to_num(model.predict_proba(points.values) @ palette, nan=0.7).clip(0, 1))
 
 
 def draw_ellipses(ax: Axes, model: Estimator, points: Points, shades: Array, i: int, j: int) -> None:
     area = float(np.clip(20_000 / len(shades), 3, 20))
     ax.scatter(points.values[:, i], points.values[:, j], s=area, c=shades, alpha=0.6, linewidths=0, rasterized=True)
-    matrices = model.covariance_matrices()[:, [i, j]][:, :, [i, j]]
+    matrices = covariances_of(model, [i, j])
     ax.set(xlim=points.limits(i), ylim=points.limits(j))
     centres, palette = model.means_[:, [i, j]], colors(len(matrices))
     # Variational Bayes empties components on purpose.

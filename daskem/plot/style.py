@@ -10,16 +10,12 @@ from matplotlib.colors import to_rgba_array
 from matplotlib.patches import Patch
 from numpy.typing import NDArray
 
-# Okabe and Ito's seven, and then each time the colour farthest from those before it, also to red-green blind eyes.
-_PALETTE = (
-    "#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#f0e442", "#332233", "#662200", "#001188",
-    "#aadd88", "#3366ee", "#442266", "#dd0044", "#5599ff", "#44ddaa", "#884477", "#66ddee", "#ccdd66", "#226633",
-)  # fmt: skip
+from daskem.palette import PALETTE
 
 
 def colors(n_components: int) -> NDArray[np.float64]:
     """The RGB colour of each component, the same in every picture. They repeat after 20."""
-    return to_rgba_array(_PALETTE)[np.arange(n_components) % len(_PALETTE), :3]
+    return to_rgba_array(PALETTE)[np.arange(n_components) % len(PALETTE), :3]
 
 
 def axes_or_new(ax: Axes | None, size: tuple[float, float] = (7.0, 4.8)) -> Axes:
@@ -35,8 +31,8 @@ def label_axes(ax: Axes, x: str, y: str) -> None:
 def add_legend(ax: Axes, n_components: int, title: str = "component", *more: Any) -> None:
     """Beside the axes, where it hides nothing."""
     patches = [
-        Patch(color=tuple(color), label=f"{k}, {k + len(_PALETTE)}, …" if k + len(_PALETTE) < n_components else str(k))
-        for k, color in enumerate(colors(min(n_components, len(_PALETTE))))
+        Patch(color=tuple(color), label=f"{k}, {k + len(PALETTE)}, …" if k + len(PALETTE) < n_components else str(k))
+        for k, color in enumerate(colors(min(n_components, len(PALETTE))))
     ]
     ax.legend(
         handles=[*patches, *more],

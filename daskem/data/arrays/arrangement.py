@@ -97,11 +97,30 @@ class RowAxes:
                 )
 
 
+class FeatureLayout(NamedTuple):
+    """How some successive features lie in a variable."""
+
+    name: str
+    coords: dict[Hashable, Array]
+    attrs: Mapping[Hashable, Tree]
+
+    @staticmethod
+    def of(name: str, variable: Variable, features: tuple[Hashable, ...]) -> "FeatureLayout":
+        sizes = dict(zip(dims_of(variable), variable.source.shape, strict=True))
+        labels = {dim: variable.labels(dim) for dim in features if dim in sizes}
+        coords = {dim: np.arange(sizes[dim]) if each is None else each for dim, each in labels.items()}
+        return FeatureLayout(
+            name, coords, {key: variable.attrs[key] for key in ("units", "long_name") if key in variable.attrs}
+        )
+
+
 class Arrangement(NamedTuple):
     axes: RowAxes
     fields: tuple[Field, ...]
     feature_names: tuple[str, ...] | None
     feature_dims: tuple[Hashable, ...]
+    layout: tuple[FeatureLayout, ...] = ()
+    """Only for data with coordinates."""
 
 
 def dims_of(variable: Variable) -> tuple[Hashable, ...]:
@@ -116,7 +135,8 @@ def arrange_array(variable: Variable, feature_dims: FeatureDims) -> Arrangement:
     row_dims = tuple(dim for dim in dims if dim not in features)
     field = _place_values(variable, dims, row_dims, features, "The data")
     names = _array_names(variable, features, field.width)
-    return Arrangement(_row_axes(variable, field, row_dims), (field,), names, features)
+    layout = () if variable.coords is None else (FeatureLayout.of(variable.name or "values", variable, features),)
+    return Arrangement(_row_axes(variable, field, row_dims), (field,), names, features, layout)
 
 
 def _array_names(variable: Variable, features: tuple[Hashable, ...], width: int) -> tuple[str, ...] | None:
@@ -150,7 +170,10 @@ def arrange_variables(variables: Mapping[str, Variable], feature_dims: FeatureDi
             "Choose some with variables=, or name the other dimensions in feature_dims=."
         )
     names = (f"{name}[{at}]" if at else name for name, each in variables.items() for at in _positions(each, features))
-    return Arrangement(axes, tuple(fields.values()), tuple(names), features)
+    layout = tuple(
+        FeatureLayout.of(name, each, features) for name, each in variables.items() if axes.coords is not None
+    )
+    return Arrangement(axes, tuple(fields.values()), tuple(names), features, layout)
 
 
 def with_steps_last(arranged: Arrangement, steps: Hashable, dims: tuple[Hashable, ...] | None) -> Arrangement:

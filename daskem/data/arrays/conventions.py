@@ -14,6 +14,7 @@ from daskem.records import Array, Tree
 Attributes = Mapping[Hashable, Tree]
 
 _SENTINELS = "_FillValue", "missing_value", "nodata"
+DECODED_ATTRIBUTES = *_SENTINELS, "scale_factor", "add_offset", "valid_min", "valid_max", "valid_range", "_Unsigned"
 _UNWRITTEN_REAL = 9.969209968386869e36
 _UNWRITTEN_INTEGERS = {"i2": -32767, "u2": 65535, "i4": -2147483647, "u4": 2**32 - 1, "i8": 2 - 2**63, "u8": 2**64 - 2}
 """netCDF's default fill values. Elsewhere these integers are ordinary data."""

@@ -11,7 +11,7 @@ import numpy as np
 from daskem.data.arrays.conventions import Gaps, ambiguous_gaps, decoding_of, holds_dates
 from daskem.data.arrays.files import FileSource
 from daskem.data.arrays.labelled import decoded_dates
-from daskem.data.arrays.sources import Group, Variable
+from daskem.data.arrays.sources import Group, MemorySource, Variable
 from daskem.data.rows import SPARSE, Box
 from daskem.records import Array
 
@@ -23,8 +23,13 @@ def open_hdf5(path: Path, inner: str, gaps: Gaps) -> Variable | Group:
     def get(name: str, gaps: Gaps) -> Variable | None:
         with h5py.File(path, "r") as file:
             node = file.get(name := f"/{inner}/{name}".rstrip("/") or "/")
+            if node is None and file.attrs.get("encoding-type") == "anndata":
+                own = file["obs"].attrs["_index"] if name.strip("/") == "obs_names" else name.strip("/")
+                node = file.get(name := f"/obs/{own}")
             if node is not None and node.attrs.get("encoding-type") in ("csr_matrix", "csc_matrix"):
                 raise ValueError(SPARSE)
+            if node is not None and (labels := _annotation(node)) is not None:
+                return Variable(MemorySource(labels))
             return _variable(path, name, node, gaps) if isinstance(node, h5py.Dataset) else None
 
     def list_names() -> list[str]:
@@ -38,6 +43,23 @@ def open_hdf5(path: Path, inner: str, gaps: Gaps) -> Variable | Group:
         if inner and inner not in file:
             raise FileNotFoundError(f"{path} holds nothing named {inner!r}. It has: {', '.join(file)}.")
     return get("", gaps) or Group(f"The HDF5 file {path}", get, list_names)
+
+
+def _annotation(node: h5py.Dataset | h5py.Group) -> Array | None:
+    """AnnData's columns of text or categories, and those with nulls."""
+
+    def read(array: h5py.Dataset) -> Array:
+        return np.asarray((array.asstr() if h5py.check_string_dtype(array.dtype) else array)[:])
+
+    kind = str(node.attrs.get("encoding-type"))
+    if kind == "categorical":
+        labels, codes = read(node["categories"]), read(node["codes"])
+        return np.asarray(
+            (np.append(labels.astype(object), np.array(None)) if codes.min(initial=0) < 0 else labels)[codes]
+        )
+    if kind.startswith("nullable"):
+        return np.where(read(node["mask"]), np.array(None), read(node["values"]))
+    return read(node) if kind == "string-array" else None
 
 
 def open_h5py_object(node: h5py.Dataset | h5py.Group, gaps: Gaps) -> Variable | Group:

@@ -12,7 +12,7 @@ import numpy as np
 
 from daskem.blocks import Block
 from daskem.data import planning
-from daskem.data.arrays.arrangement import Field, RowAxes
+from daskem.data.arrays.arrangement import FeatureLayout, Field, RowAxes
 from daskem.data.arrays.sources import DaskSource, Load, Units, Variable
 from daskem.data.assembly import MASK, Assembly
 from daskem.data.labels import find_names, in_row_order, is_instance, lacking
@@ -33,6 +33,7 @@ class ArrayRows(Rows):
     """Opens what is attached: an array, a path, or the name of a variable beside the features."""
     nodata: float | None = None
     columns: tuple[int, ...] | None = None
+    layout: tuple[FeatureLayout, ...] = ()
 
     def __post_init__(self) -> None:
         values = [field for field in self.fields if field.placement.side is None]

@@ -84,6 +84,7 @@ class Variable:
     decoding: Decoding | None = None
     labels: Callable[[Hashable], Array | None] = field(default=no_labels)
     """The coordinate along a dimension, if there is one."""
+    name: str | None = None
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from daskem.data.planning import PART_BYTES, boxes
-from daskem.data.rows import Output, RowResult, Rows
+from daskem.data.rows import Box, Output, RowResult, Rows
 from daskem.data.tables.rows import TableRows
 from daskem.records import Array
 from daskem.runtime.threads import thread_count
@@ -35,7 +35,7 @@ def batches(rows: Rows, results: _Arrays, outputs: Mapping[str, Output], scratch
     n_axes = example.ndim - (output.axis is not None)
     shape = example.shape[:n_axes]
     arrays = {name: results[name].data if is_labelled else results[name] for name in outputs}
-    frame = rows.table.frame if isinstance(rows, TableRows) else None
+    frame = rows.raw.table.frame if isinstance(rows.raw, TableRows) else None
 
     if frame is not None and not rows.in_memory:
         for block, (index,) in _dask_blocks(arrays, _index_tasks(rows)):
@@ -120,11 +120,23 @@ def _assemble(arrays: _Arrays, n_axes: int, folder: Path) -> _Arrays:
         name: np.memmap(folder / str(number), array.dtype, "w+", shape=array.shape)
         for number, (name, array) in enumerate(arrays.items())
     }
-    grid = next(iter(arrays.values())).chunks[:n_axes]
-    for region, (block, _) in zip(boxes(grid), _dask_blocks(arrays), strict=True):
+    for region, block in placed_blocks(arrays, n_axes):
         for name, target in targets.items():
             target[region] = block[name]
     return targets
+
+
+def placed_blocks(results: _Arrays, n_axes: int) -> Iterator[tuple[Box, _Arrays]]:
+    """The blocks of results of any kind, each with its box among the rows."""
+    arrays = {name: each.data if hasattr(each, "dims") else each for name, each in results.items()}
+    if isinstance(first := next(iter(arrays.values())), np.ndarray):
+        yield tuple(slice(0, size) for size in first.shape[:n_axes]), arrays
+    elif n_axes > 1:
+        yield from zip(boxes(first.chunks[:n_axes]), (block for block, _ in _dask_blocks(arrays)), strict=True)
+    else:  # only reading may tell the lengths
+        end = 0
+        for block, _ in _dask_blocks(arrays):
+            yield (slice(end, end := end + len(next(iter(block.values())))),), block
 
 
 def _dask_blocks(arrays: _Arrays, companions: "Tasks[object] | None" = None) -> Iterator[tuple[_Arrays, Sequence[Any]]]:

@@ -12,12 +12,23 @@ from daskem.data.opening import open
 from daskem.data.output.origins import is_traced, paths_of
 from daskem.data.rows import ZARR_MARKERS, Data, Rows
 from daskem.drafts import drafted, drafted_folder, require_folder_of
-from daskem.remote.paths import Location, PathLike, StorageOptions, are_in_one_bucket, is_url, locate, without_secrets
+from daskem.remote.paths import (
+    Location,
+    PathLike,
+    StorageOptions,
+    are_in_one_bucket,
+    is_url,
+    locate,
+    suffix_of,
+    without_secrets,
+)
 
 MARK = "daskem_output"
 """An attribute of the stores and Parquet files that daskem writes. It says whether they are "results" or a "copy"."""
 
-_CSV_HEADER = re.compile(rb'("label"|("[^"]*",)*"label","confidence"(,"log_density")?)(,"probability_\d+")*')
+_CSV_HEADER = re.compile(
+    rb'("label"|("[^"]*",)*"label","confidence"(,"log_density")?(,"tail_probability")?)(,"probability_[^"]*")*'
+)
 
 
 def locate_output(X: Data, path: PathLike, storage_options: StorageOptions = None) -> Location:
@@ -76,6 +87,10 @@ def _kind_of(target: Location) -> str | None:
         if target.is_dir():
             return str(json.loads((target / "zarr.json").read_bytes())["attributes"][MARK])
         with target.open("rb") as file:
+            if suffix_of(target) in (".tif", ".tiff", ".nc", ".nc4"):  # whose attributes lie near one end
+                head = file.read(2**20)
+                file.seek(max(target.stat().st_size - 2**20, 0))
+                return "results" if MARK.encode() in head + file.read() else None
             if _CSV_HEADER.fullmatch(file.read(2**20).partition(b"\n")[0]):
                 return "results"
             import pyarrow.parquet

@@ -8,7 +8,7 @@ from pathlib import Path, PurePath
 
 from daskem.data.concatenated import Concatenated
 from daskem.data.labels import is_instance
-from daskem.data.locating import is_zarr
+from daskem.data.locating import is_zarr, names_several_files
 from daskem.data.rows import ZARR_MARKERS, Data, Rows
 from daskem.records import Tree
 from daskem.remote.paths import without_secrets
@@ -18,7 +18,7 @@ _CONTAINERS = dict, list, tuple, set, frozenset, partial
 
 
 def _sources(rows: Rows) -> list[Data]:
-    if isinstance(rows, Concatenated):
+    if isinstance(rows := rows.raw, Concatenated):
         return [source for member in rows.members for source in _sources(member)]
     return [rows.opening.source if rows.opening else None]
 
@@ -26,7 +26,10 @@ def _sources(rows: Rows) -> list[Data]:
 def is_traced(rows: Rows) -> bool:
     """Whether `paths_of` is sure to be complete. An array or a graph may have come from anywhere."""
     return all(
-        isinstance(each, str | os.PathLike) or is_zarr(each) or is_instance(each, "h5py", "Dataset", "Group")
+        isinstance(each, str | os.PathLike)
+        or names_several_files(each)
+        or is_zarr(each)
+        or is_instance(each, "h5py", "Dataset", "Group")
         for each in _sources(rows)
     )
 

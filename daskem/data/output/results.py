@@ -1,6 +1,6 @@
 """A function of rows applied to every part, with results in the shape of the input."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from functools import partial
 from itertools import accumulate, pairwise, product, starmap
 from math import isnan, prod
@@ -10,8 +10,8 @@ import numpy as np
 from daskem.blocks import Block
 from daskem.data.arrays.arrangement import RowAxes
 from daskem.data.planning import PART_BYTES, Grid
-from daskem.data.rows import Box, Graph, Output, Part, RowFunction, RowResult
-from daskem.records import Array
+from daskem.data.rows import Box, Graph, Output, Part, RowFunction, RowResult, Rows
+from daskem.records import Array, Tree
 from daskem.runtime.threads import map_in_threads
 
 _BLOCK_BYTES, _LARGEST_BLOCK_BYTES = 2**25, 2**27
@@ -124,3 +124,18 @@ def _apply(
         name: np.asarray(flat[name], output.dtype).reshape((shape or (len(block),)) + _tail(output))
         for name, output in outputs.items()
     }
+
+
+def dims_of_results(rows: Rows, n_axes: int) -> list[str]:
+    """The names of the axes that number the rows, in files."""
+    if rows.dims:
+        return [str(rows.dims[axis]) for axis in rows.result_axes or range(n_axes)]
+    return ["row"] if n_axes == 1 else [f"dim_{axis}" for axis in range(n_axes)]
+
+
+def crs_of(attrs: Mapping[Hashable, Tree], result: RowResult) -> str | None:
+    """As the input declares it: in the coordinate that `grid_mapping` names, or in its own attributes."""
+    mapping = getattr(result, "coords", {}).get(attrs.get("grid_mapping", "spatial_ref"))
+    declared = {**attrs, **({} if mapping is None else mapping.attrs)}
+    found = (declared.get(name) for name in ("crs_wkt", "spatial_ref", "proj:wkt2", "proj:code", "crs"))
+    return next((each for each in found if isinstance(each, str)), (declared.get("_CRS") or {}).get("wkt"))

@@ -13,6 +13,7 @@ from daskem.data.description import probe
 from daskem.data.opening import open
 from daskem.data.output.destination import MARK, check_output, locate_output, staged
 from daskem.data.rows import Box, Data, Output, RowResult, Rows
+from daskem.extras import require
 from daskem.records import Array
 from daskem.remote.paths import PathLike, StorageOptions, suffix_of
 
@@ -22,7 +23,8 @@ _TABLE_FORMATS: dict[str, Literal["parquet", "csv"]] = {
     ".pq": "parquet",
     ".csv": "csv",
 }
-_MISLEADING_SUFFIXES = {".tsv", ".txt", ".gz", ".zip", ".npy", ".npz", ".h5", ".hdf5", ".nc", ".tif", ".tiff"}
+_MISLEADING_SUFFIXES = {".tsv", ".txt", ".gz", ".zip", ".npy", ".npz", ".h5", ".hdf5", ".h5ad", ".jp2"}
+RASTER_OUTPUTS, NETCDF_OUTPUTS = (".tif", ".tiff"), (".nc", ".nc4")
 
 
 def write(
@@ -33,10 +35,20 @@ def write(
     *,
     overwrite: bool = False,
 ) -> None:
-    """Write what `rows.map(function, outputs)` gave, from one read: Parquet or CSV by suffix, else zarr."""
-    table_format = _table_format(path)
-    with staged(rows, path, overwrite, "results", is_store=not table_format) as staging:
-        if table_format:
+    """Write what `rows.map(function, outputs)` gave, from one read: in the format of the suffix, else as zarr."""
+    table_format, suffix = table_format_of(path), suffix_of(path)
+    with staged(rows, path, overwrite, "results", is_store=_is_store(path)) as staging:
+        if suffix in RASTER_OUTPUTS:
+            require("rasterio", "raster")
+            from daskem.data.output.raster_writer import write_raster
+
+            write_raster(rows, results["label"], outputs["label"], Path(str(staging)))
+        elif suffix in NETCDF_OUTPUTS:
+            require("netCDF4", "netcdf"), require("xarray", "netcdf")
+            from daskem.data.output.netcdf_writer import write_netcdf
+
+            write_netcdf(rows, results, outputs, Path(str(staging)))
+        elif table_format:
             from daskem.data.output.table_writer import write_table
 
             write_table(rows, results, outputs, Path(str(staging)), table_format)
@@ -52,7 +64,7 @@ def convert(X: Data, path: PathLike, *, overwrite: bool = False, storage_options
 
     rows = open(X)
     path = locate_output(rows, path, storage_options)
-    if _table_format(path):
+    if not _is_store(path):
         raise ValueError(f"A copy is a zarr store, so {path} is a misleading name. End it in .zarr.")
     check_output(rows, path, overwrite, "copy")
     dtype = np.result_type(rows.dtype, np.float32) if rows.masks else rows.dtype
@@ -66,10 +78,14 @@ def convert(X: Data, path: PathLike, *, overwrite: bool = False, storage_options
         write_zarr(rows, results, outputs, staging, {MARK: "copy", COPY_ATTRIBUTE: contents}, {"values": names})
 
 
-def _table_format(path: PathLike) -> Literal["parquet", "csv"] | None:
+def _is_store(path: PathLike) -> bool:
+    return not table_format_of(path) and suffix_of(path) not in RASTER_OUTPUTS + NETCDF_OUTPUTS
+
+
+def table_format_of(path: PathLike) -> Literal["parquet", "csv"] | None:
     suffix = suffix_of(path)
     if suffix in _MISLEADING_SUFFIXES:
-        raise ValueError(f"{suffix} files cannot be written. End the name in .zarr, .parquet or .csv.")
+        raise ValueError(f"{suffix} files cannot be written. End the name in .zarr, .nc, .tif, .parquet or .csv.")
     return _TABLE_FORMATS.get(suffix)
 
 

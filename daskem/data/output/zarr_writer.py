@@ -18,6 +18,7 @@ from zarr.errors import ZarrUserWarning
 from zarr.storage import LocalStore, MemoryStore, StorePath
 
 from daskem.data import planning
+from daskem.data.output.results import crs_of, dims_of_results
 from daskem.data.rows import Box, Output, RowResult, Rows
 from daskem.data.zarr.source import stored_keys
 from daskem.drafts import UNSEEN, add_files
@@ -70,6 +71,8 @@ def write_zarr(
     store = MemoryStore(documents)  # for all but the results' chunks
     is_group = labelled or len(outputs) > 1
     attrs = {str(key): np.asarray(value, object).tolist() for key, value in rows.attrs.items()}
+    if (crs := crs_of(rows.attrs, results[next(iter(outputs))])) and "[" in crs:
+        attrs["_CRS"] = {"wkt": crs}  # where GDAL looks
     if labelled:
         attrs |= _write_coordinates(store, [results[name] for name in outputs])
     elif is_group:
@@ -79,12 +82,7 @@ def write_zarr(
     for (name, output), array in zip(outputs.items(), arrays, strict=True):
         n_row_axes = array.ndim - bool(output.axis)
         order, part = rows.result_axes or range(n_row_axes), rows.parts[0].region
-        row_dims = (
-            [rows.dims[axis] for axis in order]
-            if rows.dims
-            else (["row"] if n_row_axes == 1 else [f"dim_{i}" for i in range(n_row_axes)])
-        )
-        dims = [*map(str, row_dims), *filter(None, [output.axis])]
+        dims = [*dims_of_results(rows, n_row_axes), *filter(None, [output.axis])]
         source, chunks = _evenly_chunked(array, n_row_axes, part and tuple(part[axis] for axis in order))
         sources.append(source)
         target = zarr.create_array(
@@ -92,8 +90,8 @@ def write_zarr(
             name=name if is_group else None,
             shape=array.shape,
             chunks=tuple(max(length, 1) for length in chunks),
-            dtype=array.dtype.newbyteorder("="),
-            fill_value={"f": np.nan, "i": -1}.get(array.dtype.kind, 0),
+            dtype=str if array.dtype == object else array.dtype.newbyteorder("="),
+            fill_value={"f": np.nan, "i": -1, "O": ""}.get(array.dtype.kind, 0),
             compressors=_COMPRESSOR,
             dimension_names=dims if is_group or rows.dims else None,
             attributes={**attrs, **({} if is_group else root_attrs), **(array_attrs or {}).get(name, {})},

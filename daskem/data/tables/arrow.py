@@ -1,5 +1,6 @@
 """Arrow tables in memory, and Arrow columns as NumPy arrays."""
 
+from collections.abc import Iterable
 from functools import partial
 
 import numpy as np
@@ -27,6 +28,9 @@ class ArrowTable(Table):
         self.n_rows, self.columns = self._table.num_rows, columns_of(self._table.schema, "The table")
         self.named = not are_positions([name for name, column in self.columns.items() if not column.is_index])
 
+    def list_length(self, name: str) -> int:
+        return first_length([self._table[name]], name)
+
     def plan(self, choice: Choice) -> Plan:
         return Plan([Part(partial(block_of, self._table, choice))])
 
@@ -41,6 +45,12 @@ def columns_of(schema: pa.Schema, where: str) -> dict[str, Column]:
 
 
 def _describe(arrow_type: pa.DataType, is_index: bool) -> Column:
+    if (
+        hasattr(arrow_type, "value_field")
+        and (item := _describe(arrow_type.value_type, False)).dtype is not None
+        and not item.holds_lists
+    ):
+        return Column(item.dtype, is_index=is_index, holds_lists=True)
     if pa.types.is_decimal(arrow_type) or pa.types.is_null(arrow_type):
         return Column(np.dtype(np.float64), is_index=is_index)
     if pa.types.is_integer(arrow_type) or pa.types.is_floating(arrow_type) or pa.types.is_boolean(arrow_type):
@@ -52,9 +62,13 @@ def _describe(arrow_type: pa.DataType, is_index: bool) -> Column:
 
 def block_of(table: pa.Table, choice: Choice) -> Block:
     """Copy each feature once, into a column of an F-ordered matrix."""
-    values = np.empty((table.num_rows, len(choice.features)), choice.dtype, order="F")
+    starts = np.cumsum([0, *(choice.widths.get(name, 1) for name in choice.features)])
+    values = np.empty((table.num_rows, starts[-1]), choice.dtype, order="C" if choice.widths else "F")
     target = pa.from_numpy_dtype(choice.dtype)
-    for position, name in enumerate(choice.features):
+    for position, name in zip(starts, choice.features, strict=False):
+        if name in choice.widths:
+            _copy_lists(table[name], name, choice.nodata, values[:, position : position + choice.widths[name]])
+            continue
         column = _codes(table[name], choice.categories[name]) if name in choice.categories else table[name]
         if chunks := column.cast(target, safe=False).chunks:
             np.concatenate([chunk.to_numpy(zero_copy_only=False) for chunk in chunks], out=values[:, position])
@@ -64,6 +78,26 @@ def block_of(table: pa.Table, choice: Choice) -> Block:
             nodata = np.dtype(f"f{own.bit_width // 8}").type(choice.nodata) if is_narrower else choice.nodata
             values[values[:, position] == nodata, position] = np.nan
     return Block(values, side={name: _plain(_decoded(table[name]), name in choice.verbatim) for name in choice.extras})
+
+
+def first_length(columns: Iterable[pa.ChunkedArray], name: str) -> int:
+    for column in columns:
+        if len(lengths := pc.list_value_length(column).drop_null()) and lengths[0].as_py():
+            return int(lengths[0].as_py())
+    raise ValueError(f"Column {name!r} holds only empty lists. Leave it out with variables= (--variables).")
+
+
+def _copy_lists(column: pa.ChunkedArray, name: str, nodata: float | None, out: Array) -> None:
+    """A null list is a row of missing cells."""
+    if others := set(pc.unique(pc.list_value_length(column).drop_null()).to_pylist()) - {out.shape[1]}:
+        raise ValueError(
+            f"Column {name!r} has lists of {out.shape[1]} and of {min(others)} numbers. They must be of one length."
+        )
+    items, is_valid = pc.list_flatten(column).to_numpy().reshape(-1, out.shape[1]), column.is_valid().to_numpy()
+    out[is_valid if column.null_count else slice(None)] = (
+        items if nodata is None else np.where(items == nodata, np.nan, items)
+    )
+    out[~is_valid] = np.nan
 
 
 def _plain(column: pa.ChunkedArray, is_verbatim: bool) -> Array:

@@ -18,7 +18,7 @@ from daskem.data.labels import are_positions
 from daskem.data.planning import PART_BYTES, SMALLEST_ROW_BYTES, one_after_another
 from daskem.data.rows import Part
 from daskem.data.tables import remote_parquet
-from daskem.data.tables.arrow import block_of, columns_of
+from daskem.data.tables.arrow import block_of, columns_of, first_length
 from daskem.data.tables.files import File, map_files
 from daskem.data.tables.streams import item_of_stream
 from daskem.data.tables.table import (
@@ -51,8 +51,18 @@ class ParquetTable(Table):
                 self.columns[name] = replace(first, dtype=np.result_type(*types))
         self.named = not are_positions([name for name, column in self.columns.items() if not column.is_index])
 
+    def list_length(self, name: str) -> int:
+        def batches() -> Iterator[pa.ChunkedArray]:
+            for file in self._files:
+                with _reader(file, buffer_size=2**16) as reader:
+                    yield from (batch[name] for batch in reader.iter_batches(64, columns=[name]))
+
+        return first_length(batches(), name)
+
     def plan(self, choice: Choice) -> Plan:
-        row_bytes = max(SMALLEST_ROW_BYTES, choice.dtype.itemsize * len(choice.names))
+        row_bytes = max(
+            SMALLEST_ROW_BYTES, choice.dtype.itemsize * sum(choice.widths.get(name, 1) for name in choice.names)
+        )
         counted: list[tuple[Part, int]] = []
         files: list[str] = []
         for file, columns, lengths, checksum in zip(

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
+from itertools import groupby
 
 import numpy as np
 
@@ -14,7 +15,20 @@ from daskem.data.labels import as_series, find_names, in_row_order, is_instance,
 from daskem.data.locating import Locator
 from daskem.data.output.results import lazy_results
 from daskem.data.planning import boxes, lengths_of
-from daskem.data.rows import SEQUENCE, STEP, Data, Graph, Label, Output, Part, Reading, RowFunction, RowResult, Rows
+from daskem.data.rows import (
+    KEPT,
+    SEQUENCE,
+    STEP,
+    Data,
+    Graph,
+    Label,
+    Output,
+    Part,
+    Reading,
+    RowFunction,
+    RowResult,
+    Rows,
+)
 from daskem.data.tables.categories import list_categories
 from daskem.data.tables.table import Choice, Plan, Table, check_present, unique_names
 from daskem.records import Array
@@ -23,7 +37,7 @@ PerRow = str | Array
 """A column's name, or a value for each row."""
 
 _CHOOSE = "Choose the columns to use with variables=[...] (--variables)."
-_VERBATIM = SEQUENCE, STEP
+_VERBATIM = SEQUENCE, STEP, KEPT
 _MIXED = " MixedMixture (--model mixed) also takes text and categories."
 
 
@@ -44,8 +58,10 @@ class TableRows(Rows):
         others = tuple(name for name in columns if not columns[name].is_index and name not in self._extras)
         self._features = others if self.chosen is None else self.chosen
         self.keeps_order = self.table.in_memory or self.table.frame is None  # a shuffle has no order
-        self.n_features = len(self._features)
-        self.feature_names = self._features if self.table.named else None
+        lists = (name for name in self._features if columns[name].holds_lists)
+        self._widths = {name: self.table.list_length(name) for name in lists}
+        names = tuple(each for name in self._features for each in _item_names(name, self._widths.get(name)))
+        self.n_features, self.feature_names = len(names), names if self.table.named else None
         self.shape = None if self.table.n_rows is None else (self.table.n_rows,)
         self.in_memory, self.paths = self.table.in_memory, self.table.paths
         common = np.result_type(bool, *{np.dtype(columns[name].dtype) for name in self._features})
@@ -90,9 +106,15 @@ class TableRows(Rows):
 
     def with_features(self, names: Sequence[str]) -> "TableRows":
         own = list(self.table.columns)
+        if lists := {name for name in own if self.table.columns[name].holds_lists}:
+            stems = (stem if (stem := name.rpartition("[")[0]) in lists else name for name in names)
+            names = [stem for stem, _ in groupby(stems)]
         if (positions := find_names(unique_names(names, "The choice of features"), own)) is None:
             raise ValueError(f"The table lacks the columns {lacking(names, own)}.")
         return replace(self, chosen=tuple(own[position] for position in positions))
+
+    def offered_names(self) -> Sequence[str]:
+        return [*self.table.columns, *(name for name in self.feature_names or () if name not in self.table.columns)]
 
     def answers_to(self, names: Sequence[str]) -> bool:
         """Without names of their own, columns are still labelled 0, 1, 2."""
@@ -102,7 +124,11 @@ class TableRows(Rows):
         columns = {name: self.table.columns[name] for name in self._features if name not in self.categories}
         if not (names := [name for name, each in columns.items() if each.holds_labels or each.dtype == bool]):
             return self
-        rows = replace(self, categories=self.categories | list_categories(self.table, names))
+        rows = replace(
+            self,
+            categories=self.categories | list_categories(self.table, names),
+            n_reads=self.n_reads + (not self.in_memory),
+        )
         rows.reading = self.reading and self.reading.replace(categories=rows.categories)
         rows.opening = self.opening and self.opening._replace(like=rows.reading)
         return rows
@@ -139,7 +165,9 @@ class TableRows(Rows):
             for name, given in self.attached
             if isinstance(given, str) and name.startswith(_VERBATIM) and given not in extras
         )
-        return self.table.plan(Choice(self._features, self.dtype, self._extras, self.nodata, self.categories, verbatim))
+        return self.table.plan(
+            Choice(self._features, self.dtype, self._extras, self.nodata, self.categories, verbatim, self._widths)
+        )
 
     @cached_property
     def _as_arrays(self) -> ArrayRows:
@@ -167,6 +195,10 @@ class TableRows(Rows):
             replace(part, read=partial(read, part.read, [a if isinstance(a, str) else a[region] for a in attached]))
             for part, region in zip(parts, boxes((lengths,)), strict=True)
         ]
+
+
+def _item_names(name: str, width: int | None) -> list[str]:
+    return [name] if width is None else [f"{name}[{position}]" for position in range(width)]
 
 
 def _read(assembly: Assembly, read: Callable[..., Block], attached: Sequence[PerRow], *dependencies: object) -> Block:

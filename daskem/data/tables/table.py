@@ -38,6 +38,8 @@ class Column:
     """Whether it is text or categories."""
     order: tuple[Label, ...] = ()
     """That which the table declares for its categories."""
+    holds_lists: bool = False
+    """Whether each row has several numbers."""
 
 
 @dataclass(frozen=True)
@@ -53,6 +55,8 @@ class Choice:
     """These features are read as positions among their labels. Any other label gets the position after the last."""
     verbatim: tuple[str, ...] = ()
     """Extras such as ids, which a text file's reader must not take for numbers."""
+    widths: Mapping[str, int] = field(default_factory=dict)
+    """Of the features that are lists."""
 
     @property
     def names(self) -> list[str]:
@@ -80,6 +84,10 @@ class Table(ABC):
     """What to open in place of a stream that it has used up."""
     frame: Tree = None
     """The dataframe that it stands for, if any, whose index goes with written results."""
+
+    def list_length(self, name: str) -> int:
+        """Of a column's first list."""
+        raise NotImplementedError
 
     @abstractmethod
     def plan(self, choice: Choice) -> Plan:

@@ -41,7 +41,7 @@ class Dataset:
         self.drawn: Sample | None = None
         self.lists_codes = False
         self._batchings: list[list[Passes]] = []
-        self.seed = self.capacity = self._earlier_reads = 0
+        self.seed, self.capacity, self._earlier_reads = 0, 0, rows.n_reads
 
     @cached_property
     def places(self) -> Places:

@@ -9,20 +9,22 @@ import numpy as np
 from daskem.blocks import LACKS_LAGS, Block
 from daskem.engine.fitting import Fit
 from daskem.estimators import display
+from daskem.estimators.base import RealValued
 from daskem.estimators.hmm.decoding import Decoder
 from daskem.estimators.hmm.emissions import HMMOfFeatures
 from daskem.estimators.mixtures.elliptical import REG_COVAR, checked_covariances, describe_floors
 from daskem.estimators.settings import checked_array, integer, one_of, setting
-from daskem.families.autoregressive import Autoregressions, Autoregressive
-from daskem.families.covariance import STRUCTURES
-from daskem.families.gaussian import Gaussian
-from daskem.families.moments import Gaussians
+from daskem.families.gaussian.covariance import STRUCTURES
+from daskem.families.gaussian.family import Gaussian
+from daskem.families.gaussian.moments import Gaussians
+from daskem.models.autoregressive import Autoregressions, Autoregressive
+from daskem.models.hmm import HMM
 from daskem.protocols import Missing
 from daskem.records import Array
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
-class AutoregressiveHMM(HMMOfFeatures):
+class AutoregressiveHMM(HMMOfFeatures, RealValued[HMM]):
     """A hidden Markov model in which a step is a linear function of those before it, plus Gaussian noise.
 
     The first `n_lags` steps of a sequence, and those after a gap, are conditioned on: they emit nothing.

@@ -16,24 +16,24 @@ from numpy.typing import ArrayLike
 
 from daskem.blocks import Block
 from daskem.data import Output, Rows
-from daskem.data.rows import Data, Reading, RowResult
+from daskem.data.rows import Data, RowResult
 from daskem.engine.fitting import Fit, Problem
 from daskem.engine.loop import no_rows_message
 from daskem.engine.passes.dataset import Dataset
 from daskem.engine.passes.screening import Screen
 from daskem.engine.passes.sequences import Sequences
 from daskem.estimators.base import Estimator, given_start, information, warn
-from daskem.estimators.drawing import draw_rows
 from daskem.estimators.hmm.decoding import DatasetDecoder, Decoder
 from daskem.estimators.hmm.priors import checked_prior
 from daskem.estimators.hmm.segments import table_of
 from daskem.estimators.hmm.sequences import open_sequences, sequence_dataset
-from daskem.estimators.row_results import Labelling, outputs_for
+from daskem.estimators.results.drawing import draw_rows
+from daskem.estimators.results.labelling import Labelling, outputs_for
 from daskem.estimators.settings import NONE, Allowed, check_settings, checked_probabilities, integer, one_of, setting
 from daskem.families.discrete import floor_for
 from daskem.families.family import Family
-from daskem.families.gaussian import Gaussian
-from daskem.families.staircase import stepped
+from daskem.families.gaussian.family import Gaussian
+from daskem.families.gaussian.staircase import stepped
 from daskem.kernels.draws import running_shares, walk
 from daskem.models.hmm import HMM, HMMParameters
 from daskem.models.inference import Inference
@@ -245,6 +245,7 @@ class HMMEstimator(Estimator[HMM], Labelling):
     ) -> AbstractContextManager[Dataset]:
         check_settings(self)
         rows, lengths = open_sequences(X, lengths, takes_text=self._takes_text)
+        rows = self._preprocessed(rows)
         return sequence_dataset(rows, self._screen(rows), lengths, sample_weight, self._n_lags)
 
     def fit(self, X: Data, lengths: ArrayLike | None = None, sample_weight: Data = None) -> Self:
@@ -266,7 +267,9 @@ class HMMEstimator(Estimator[HMM], Labelling):
         key = [(name, _fingerprint(value)) for name, value in vars(self).items() if name not in _NOT_DECISIVE]
         if (ready := _READY.get(self)) is None or ready.key != key:
             model, params = self._fitted_model(), self._parameters()
-            is_plain = getattr(self, "reading_", Reading(0)).nodata is None and not self._n_lags
+            is_plain = getattr(getattr(self, "reading_", None), "nodata", None) is None and not (
+                self._n_lags or hasattr(self, "preprocess_")
+            )
             ready = _READY[self] = _Ready(
                 key, model, params, self._n_features() if is_plain else None, model.inference(params)
             )

@@ -17,7 +17,7 @@ from daskem.engine.passes.screening import Place, Screen
 from daskem.engine.passes.sequences import Sequences
 from daskem.estimators.hmm.segments import Runs
 from daskem.estimators.hmm.sequences import SequenceDataset
-from daskem.estimators.row_results import map_screened, outputs_for
+from daskem.estimators.results.labelling import map_screened, outputs_for
 from daskem.models.hmm import HMM, HMMParameters
 from daskem.models.inference import Context, Smoothed, connect
 from daskem.records import Array

@@ -11,6 +11,7 @@ from scipy.spatial.distance import cdist
 
 from daskem.engine.fitting import Fit
 from daskem.estimators import display
+from daskem.estimators.base import RealValued
 from daskem.estimators.hmm.base import HMMEstimator
 from daskem.estimators.hmm.priors import checked_prior, emission_prior
 from daskem.estimators.mixtures.discrete import checked_categories
@@ -18,12 +19,13 @@ from daskem.estimators.mixtures.elliptical import REG_COVAR, checked_covariances
 from daskem.estimators.settings import checked_array, checked_probabilities, number, one_of, setting
 from daskem.families.bernoulli import Bernoulli
 from daskem.families.categorical import Categorical
-from daskem.families.covariance import STRUCTURES, Full
 from daskem.families.discrete import floor_for
 from daskem.families.family import Family
-from daskem.families.gaussian import Gaussian
-from daskem.families.moments import Gaussians
+from daskem.families.gaussian.covariance import STRUCTURES, Full
+from daskem.families.gaussian.family import Gaussian
+from daskem.families.gaussian.moments import Gaussians
 from daskem.families.poisson import Poisson
+from daskem.models.hmm import HMM
 from daskem.records import Array, Tree
 
 
@@ -39,7 +41,7 @@ class HMMOfFeatures(HMMEstimator):
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
-class GaussianHMM(HMMOfFeatures):
+class GaussianHMM(HMMOfFeatures, RealValued[HMM]):
     """A hidden Markov model with Gaussian emissions. Its letters are "m" and "c".
 
     Parameters

@@ -11,19 +11,21 @@ from numpy.typing import ArrayLike
 
 from daskem.engine.fitting import Fit
 from daskem.estimators import display
+from daskem.estimators.base import RealValued
 from daskem.estimators.hmm.emissions import HMMOfFeatures
 from daskem.estimators.hmm.priors import checked_prior, emission_prior
 from daskem.estimators.mixtures.elliptical import REG_COVAR, checked_covariances, describe_floors
 from daskem.estimators.settings import checked_array, checked_probabilities, integer, number, one_of, setting
-from daskem.families.covariance import PLAIN_NAMES, STRUCTURES, Structure
-from daskem.families.gaussian import Gaussian
-from daskem.families.moments import Gaussians
+from daskem.families.gaussian.covariance import PLAIN_NAMES, STRUCTURES, Structure
+from daskem.families.gaussian.family import Gaussian
+from daskem.families.gaussian.moments import Gaussians
+from daskem.models.hmm import HMM
 from daskem.models.nested import Nested, NestedMixtures
 from daskem.records import Array, Tree
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
-class GMMHMM(HMMOfFeatures):
+class GMMHMM(HMMOfFeatures, RealValued[HMM]):
     """A hidden Markov model in which each state emits a Gaussian mixture. Its letters are "m", "c" and "w".
 
     Parameters

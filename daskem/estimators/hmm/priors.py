@@ -3,8 +3,8 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from daskem.families.covariance import Structure
-from daskem.families.priors import Prior
+from daskem.families.gaussian.covariance import Structure
+from daskem.families.gaussian.priors import Prior
 from daskem.records import Tree
 
 _NO_STRENGTH = 1e-30

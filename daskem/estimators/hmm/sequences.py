@@ -17,6 +17,7 @@ from daskem import data
 from daskem.blocks import Block
 from daskem.data import Rows
 from daskem.data.concatenated import Concatenated
+from daskem.data.locating import names_several_files
 from daskem.data.rows import SEQUENCE, Data
 from daskem.data.weights import checked_weights
 from daskem.engine.passes.dataset import Dataset, fit_resources
@@ -31,7 +32,7 @@ def open_sequences(
     """The rows, and `lengths` if given or if a list of arrays implies it."""
     if isinstance(X, list | tuple) and X and type(X[0]) in (list, tuple) and np.ndim(X[0]) == 2:
         X = [np.asarray(each) for each in X]
-    if not isinstance(X, list | tuple) or not X or isinstance(X[0], list | tuple | Number):
+    if not isinstance(X, list | tuple) or not X or isinstance(X[0], list | tuple | Number) or names_several_files(X):
         members = [data.open_with_categories(X) if takes_text else data.open(X, like=like)]
     elif lengths is not None:
         raise ValueError("A list of sequences has its own lengths. Leave `lengths` out.")
@@ -65,7 +66,11 @@ class SequenceDataset(Dataset):
         told = rows.opening and rows.opening.sequence
         if lengths is not None and (told or rows.result_axes):
             raise ValueError("sequence= and steps= say where sequences start. Leave `lengths` out.")
-        by = rows.reading.sequence if rows.reading and lengths is None and not isinstance(rows, Concatenated) else None
+        by = (
+            rows.reading.sequence
+            if rows.reading and lengths is None and not isinstance(rows.raw, Concatenated)
+            else None
+        )
         if by is None and lengths is None and len(set(rows.files)) > 1:
             raise ValueError(
                 "The table has several files. Say whether each is a sequence, with daskem.open(..., sequence='file') "
@@ -98,8 +103,10 @@ class SequenceDataset(Dataset):
         rows = self.rows
         if rows.result_axes and rows.shape:
             return range(0, prod(rows.shape), rows.shape[-1])
-        if isinstance(rows, Concatenated):
-            return np.cumsum([0, *self.part_lengths])[np.cumsum([0, *(len(each.parts) for each in rows.members[:-1])])]
+        if isinstance(rows.raw, Concatenated):
+            return np.cumsum([0, *self.part_lengths])[
+                np.cumsum([0, *(len(each.parts) for each in rows.raw.members[:-1])])
+            ]
         if lengths is not None:
             lengths = _checked_lengths(lengths, rows.shape[0] if rows.shape else sum(self.part_lengths))
             return np.asarray(np.cumsum(lengths) - lengths)

@@ -1,7 +1,7 @@
 """What all mixture estimators share."""
 
 from abc import abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, ClassVar
@@ -16,15 +16,16 @@ from daskem.engine.loop import no_rows_message
 from daskem.engine.passes.evidence import Evidence, amount, together
 from daskem.engine.passes.jobs import Listing
 from daskem.engine.passes.screening import Place, Screen
-from daskem.estimators.drawing import draw_rows
 from daskem.estimators.independent import IndependentRowsEstimator
-from daskem.estimators.row_results import Labelling, map_screened, outputs_for
+from daskem.estimators.results.drawing import draw_rows
+from daskem.estimators.results.labelling import Labelling, map_screened, outputs_for
 from daskem.estimators.settings import checked_array, checked_probabilities, integer, one_of, setting
 from daskem.families.family import Family
 from daskem.kernels.draws import outcomes, running_shares
 from daskem.models.mixture import Mixture
 from daskem.models.parameters import MixtureParameters
-from daskem.models.seeding import METHODS
+from daskem.models.starts.seeding import METHODS
+from daskem.models.tails import Draws, tail_probabilities
 from daskem.protocols import Missing
 from daskem.records import Array, Seed, Tree
 
@@ -101,7 +102,10 @@ class MixtureEstimator(IndependentRowsEstimator[Mixture], Labelling):
         return {"component": np.arange(len(self.weights_)), "weight": self.weights_}
 
     def _results(self, rows: Rows, outputs: Mapping[str, Output]) -> dict[str, RowResult]:  # type: ignore[override]
-        function = partial(score_part, self._fitted_model(), self._parameters(), tuple(outputs))
+        model, params = self._fitted_model(), self._parameters()
+        function = partial(score_part, model, params, tuple(name for name in outputs if name in _SCORED_AS))
+        if "tail_probability" in outputs:
+            function = partial(_with_tails, function, Draws(model, params))
         return map_screened(rows, Screen(self.missing, rows.feature_names), function, outputs)
 
     def _result(self, X: Data, name: str) -> RowResult:
@@ -118,6 +122,14 @@ class MixtureEstimator(IndependentRowsEstimator[Mixture], Labelling):
     def score_samples(self, X: Data) -> RowResult:
         """Each row's log-density, or NaN for a masked row."""
         return self._result(X, "log_density")
+
+    def tail_probability(self, X: Data) -> RowResult:
+        """How likely the model is to make a row of no higher density, in the cells that this one has.
+
+        Unlike `score_samples`, it compares rows with different cells missing. It comes from 65,536 draws, which are
+        scored anew for each pattern of missing cells, and below 0.004 it is extrapolated.
+        """
+        return self._result(X, "tail_probability")
 
     def fit_predict(self, X: Data, y: object = None, sample_weight: Data = None, labels: Data = None) -> RowResult:
         """`fit`, and then `predict`."""
@@ -156,6 +168,12 @@ def score_part(
 ) -> dict[str, Array]:
     scored = model.score(params, block, [_SCORED_AS[name] for name in wanted])
     return {name: scored[_SCORED_AS[name]] for name in wanted}
+
+
+def _with_tails(
+    others: Callable[[Block, Place], dict[str, Array]], draws: Draws, block: Block, place: Place
+) -> dict[str, Array]:
+    return others(block, place) | {"tail_probability": tail_probabilities(draws, block)}
 
 
 def _sum_scores(

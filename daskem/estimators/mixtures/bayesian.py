@@ -9,9 +9,9 @@ from numpy.typing import ArrayLike
 from daskem.engine.fitting import Fit
 from daskem.estimators.mixtures.elliptical import EllipticalMixture, checked_covariances
 from daskem.estimators.settings import NONE, POSITIVE, checked_array, one_of, setting
-from daskem.families.covariance import PLAIN_NAMES
-from daskem.families.gaussian import Gaussian
-from daskem.families.moments import Gaussians
+from daskem.families.gaussian.covariance import PLAIN_NAMES
+from daskem.families.gaussian.family import Gaussian
+from daskem.families.gaussian.moments import Gaussians
 from daskem.models.variational import Posterior, VariationalMixture, VariationalPrior, posterior
 from daskem.records import Array
 

@@ -11,13 +11,15 @@ from daskem.data.opening import read_like
 from daskem.data.rows import Data, Rows
 from daskem.engine.fitting import Fit
 from daskem.estimators import display
+from daskem.estimators.base import Estimator, RealValued
 from daskem.estimators.mixtures.base import MixtureEstimator
 from daskem.estimators.settings import checked_array, number, one_of, setting
-from daskem.families.covariance import STRUCTURES, Structure
-from daskem.families.floors import Floors
-from daskem.families.gaussian import Gaussian
-from daskem.families.moments import Gaussians
+from daskem.families.gaussian.covariance import STRUCTURES, Structure
+from daskem.families.gaussian.family import Gaussian
+from daskem.families.gaussian.floors import Floors
+from daskem.families.gaussian.moments import Gaussians
 from daskem.models.conditioning import unobserved
+from daskem.models.mixture import Mixture
 from daskem.records import Array
 
 REG_COVAR = number(0, 1e300) | one_of("auto")
@@ -49,7 +51,7 @@ def describe_floors(floors: Floors | None, names: tuple[str, ...] | None) -> Ite
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
-class EllipticalMixture(MixtureEstimator):
+class EllipticalMixture(MixtureEstimator, RealValued[Mixture]):
     """Mixtures whose components have means and covariances.
 
     Parameters
@@ -116,7 +118,7 @@ class EllipticalMixture(MixtureEstimator):
 
     def _check_state(self) -> None:
         super()._check_state()
-        sizes = self.n_components, self.n_features_in_
+        sizes = self.n_components, Estimator._n_features(self)
         checked_array(self.means_, "means_", sizes)
         checked_array(self.precisions_cholesky_, "precisions_cholesky_", self._structure.public_shape(*sizes))
         checked_covariances(self.covariances_, "covariances_", self._structure, *sizes)

@@ -13,20 +13,21 @@ from daskem.data.rows import Data, Output, RowResult
 from daskem.engine.fitting import Fit
 from daskem.engine.passes.screening import Place, Screen
 from daskem.estimators import display
+from daskem.estimators.base import RealValued
 from daskem.estimators.mixtures.elliptical import REG_COVAR, describe_floors
 from daskem.estimators.mixtures.shortlisting import ShortlistingMixture
-from daskem.estimators.row_results import map_screened
+from daskem.estimators.results.labelling import map_screened
 from daskem.estimators.settings import checked_array, integer, one_of, setting
-from daskem.families.factor import Factor
-from daskem.families.factor_holes import Posterior
-from daskem.families.factor_moments import Factors
+from daskem.families.factor.family import Factor
+from daskem.families.factor.holes import Posterior
+from daskem.families.factor.moments import Factors
 from daskem.models.mixture import Mixture
 from daskem.models.parameters import MixtureParameters
 from daskem.records import Array
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
-class FactorMixture(ShortlistingMixture):
+class FactorMixture(ShortlistingMixture, RealValued[Mixture]):
     """A mixture of factor analysers, for wide data: each covariance is of low rank, plus noise.
 
     With one component it is factor analysis, or with spherical noise probabilistic PCA.

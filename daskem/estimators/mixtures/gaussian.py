@@ -17,7 +17,7 @@ from daskem.engine.fitting import Fit, Problem, Start
 from daskem.engine.passes.dataset import Dataset
 from daskem.estimators.mixtures.elliptical import EllipticalMixture, checked_covariances
 from daskem.estimators.mixtures.shortlisting import ShortlistingMixture
-from daskem.estimators.row_results import map_to_values
+from daskem.estimators.results.labelling import map_to_values
 from daskem.estimators.settings import (
     BOOLEAN,
     NONE,
@@ -29,16 +29,16 @@ from daskem.estimators.settings import (
     one_of,
     setting,
 )
-from daskem.families.gaussian import Gaussian
-from daskem.families.moments import Gaussians
-from daskem.families.priors import Prior
-from daskem.families.staircase import Staircase, stepped
+from daskem.families.gaussian.family import Gaussian
+from daskem.families.gaussian.moments import Gaussians
+from daskem.families.gaussian.priors import Prior
+from daskem.families.gaussian.staircase import Staircase, stepped
 from daskem.models.conditioning import conditioned, imputed
-from daskem.models.kmeans import nearest_centre
 from daskem.models.mixture import Mixture
 from daskem.models.noise import NoisyMixture, WithNoise
 from daskem.models.parameters import MixtureParameters
-from daskem.models.seeding import without_holes
+from daskem.models.starts.kmeans import nearest_centre
+from daskem.models.starts.seeding import without_holes
 from daskem.records import Array, Tree
 
 _PARTS = {"weights": "weights_init", "means": "means_init", "covariances": "precisions_init"}
@@ -234,7 +234,7 @@ class GaussianMixture(EllipticalMixture, ShortlistingMixture):
         result.weights_, result.n_features_in_ = params.weights, n_features - len(known)
         result._publish_gaussians(params.components, None)
         if names:
-            result.feature_names_in_ = np.delete(self.feature_names_in_, known)
+            result.feature_names_in_ = np.delete(np.array(names, object), known)
         return result
 
 

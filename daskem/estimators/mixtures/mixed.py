@@ -14,11 +14,11 @@ from daskem.estimators.mixtures.elliptical import REG_COVAR, describe_floors
 from daskem.estimators.settings import NONE, instance, one_of, setting
 from daskem.families.bernoulli import Bernoulli
 from daskem.families.categorical import Categorical
-from daskem.families.covariance import STRUCTURES
 from daskem.families.discrete import floor_for
-from daskem.families.gaussian import Gaussian
+from daskem.families.gaussian.covariance import STRUCTURES
+from daskem.families.gaussian.family import Gaussian
+from daskem.families.gaussian.moments import Gaussians
 from daskem.families.mixed import Mixed
-from daskem.families.moments import Gaussians
 from daskem.families.poisson import Poisson
 from daskem.records import Array, Tree
 
@@ -70,7 +70,7 @@ class MixedMixture(MixtureEstimator):
 
     def _publish_components(self, components: dict[str, Tree], family: Mixed) -> None:
         for name in "means_", "covariances_", "categories_", "probabilities_", *self._OF_MEANS.values():
-            vars(self).pop(name, None)
+            self.__dict__.pop(name, None)
         names = self._names or range(self.n_features_in_)
         self.columns_ = {kind: [names[j] for j in columns] for kind, columns in family.columns.items()}
         if gaussians := components.get("gaussian"):
@@ -81,7 +81,7 @@ class MixedMixture(MixtureEstimator):
         if "categorical" in components:
             self.probabilities_ = family.categorical.by_feature(components["categorical"])
             self.categories_ = family.categorical.listed()
-        vars(self).update({name: components[kind] for kind, name in self._OF_MEANS.items() if kind in components})
+        self.__dict__.update({name: components[kind] for kind, name in self._OF_MEANS.items() if kind in components})
 
     def _components(self) -> dict[str, Tree]:
         components = {kind: getattr(self, name) for kind, name in self._OF_MEANS.items() if kind in self.columns_}

@@ -4,10 +4,11 @@ from typing import ClassVar, Self
 
 import numpy as np
 
-from daskem.families.covariance import STRUCTURES, Structure
+from daskem.blocks import Block
+from daskem.families.gaussian.covariance import STRUCTURES, Structure
 from daskem.protocols import InvalidParameters
 from daskem.records import Array, Record
-from daskem.statistics import Centred
+from daskem.statistics import Centred, add
 
 
 class Gaussians(Record):
@@ -49,3 +50,27 @@ class Moments(Centred):
         """An empty component stays where it is."""
         result: Array = self.centres + self.first / np.where(self.counts > 0, self.counts, np.inf)[:, None]
         return result
+
+
+def moments_by_feature(block: Block) -> Moments:
+    """Of the cells that are observed, with each feature as a component of its own."""
+    is_seen, values = ~np.isnan(block.values), np.nan_to_num(block.values)
+    counts = block.weights @ is_seen
+    means = block.weights @ values / np.where(counts > 0, counts, 1)
+    squares = block.weights @ ((values - means) * is_seen) ** 2
+    return Moments(means[:, None], "diag", counts, np.zeros((len(counts), 1)), squares[:, None])
+
+
+def mean_and_deviation(by_feature: Moments) -> tuple[Array, Array]:
+    squares = by_feature.about(means := by_feature.means()).second[:, 0]
+    return means[:, 0], np.sqrt(np.maximum(squares, 0) / np.where(by_feature.counts > 0, by_feature.counts, 1))
+
+
+def pooled(earlier: Moments, later: Moments) -> Moments:
+    """About the common means, since a centre that no row has shaped may lie far from all."""
+    counts = (earlier.counts + later.counts)[:, None]
+    centres = earlier.centres + (later.centres - earlier.centres) * later.counts[:, None] / np.where(
+        counts > 0, counts, 1
+    )
+    result: Moments = add(earlier.about(centres), later)
+    return result

@@ -5,7 +5,7 @@ from daskem.blocks import Block
 from daskem.data.rows import Data, RowResult
 from daskem.engine.passes.dataset import Dataset, fit_resources
 from daskem.engine.passes.screening import Screen
-from daskem.estimators.row_results import map_to_values
+from daskem.estimators.results.labelling import map_to_values
 from daskem.estimators.settings import generator, integer
 from daskem.records import Array, Seed
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from daskem.families.factor_moments import FactorMoments, Factors
-from daskem.kernels.full import LOG_TWO_PI
+from daskem.families.factor.moments import FactorMoments, Factors
+from daskem.kernels.stages.full import LOG_TWO_PI
 from daskem.records import Array
 
 

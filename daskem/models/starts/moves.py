@@ -13,10 +13,10 @@ import numpy as np
 
 from daskem.blocks import Block
 from daskem.families.family import Family
-from daskem.models.clumps import Clump, find_clumps
-from daskem.models.kmeans import draw
 from daskem.models.parameters import MixtureParameters, MixtureStatistics
-from daskem.models.seeding import standardised
+from daskem.models.starts.clumps import Clump, find_clumps
+from daskem.models.starts.kmeans import draw
+from daskem.models.starts.seeding import standardised
 from daskem.protocols import InvalidParameters, Refine
 from daskem.records import Array
 

@@ -3,7 +3,7 @@
 from typing import Any, NamedTuple
 
 from daskem.kernels.elementary import log
-from daskem.kernels.full import MomentSums
+from daskem.kernels.stages.full import MomentSums
 from daskem.kernels.tiles import ACCUMULATE, LOG_DENSITIES, Array, Tile, accumulate, log_densities
 from daskem.kernels.vectors import if_above, lanes, load, splat, store, total
 

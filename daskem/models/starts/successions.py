@@ -5,8 +5,8 @@ import itertools
 import numpy as np
 from scipy.linalg import eig
 
-from daskem.models.kmeans import k_means, nearest_centre, spread_centres
-from daskem.models.seeding import standardised, with_every_group
+from daskem.models.starts.kmeans import k_means, nearest_centre, spread_centres
+from daskem.models.starts.seeding import standardised, with_every_group
 from daskem.records import Array
 
 _LEAST_CELLS, _ROWS_A_CELL = 32, 16

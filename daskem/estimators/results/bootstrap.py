@@ -17,7 +17,7 @@ from daskem.estimators import display
 from daskem.estimators.base import warn
 from daskem.estimators.mixtures.base import MixtureEstimator
 from daskem.estimators.settings import generator, integer
-from daskem.families.covariance import STRUCTURES
+from daskem.families.gaussian.covariance import STRUCTURES
 from daskem.records import BRANCHES, Array, Seed, Tree, leaves, map_children
 
 _ESTIMATES = (

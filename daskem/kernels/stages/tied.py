@@ -8,9 +8,9 @@ between-group scatter has its square.
 
 from typing import NamedTuple
 
-from daskem.kernels.full import MomentSums
 from daskem.kernels.jit import inner
 from daskem.kernels.products import ADD_CLAIMED, accumulate_by_feature, add_products, triangle_times_strip
+from daskem.kernels.stages.full import MomentSums
 from daskem.kernels.tiles import ACCUMULATE, BLOCK, LOG_DENSITIES, Array, Tile
 from daskem.kernels.vectors import (
     STRIP,

@@ -12,10 +12,10 @@ from itertools import pairwise
 import numpy as np
 
 from daskem.blocks import Block, Survey
-from daskem.families.covariance import Full
 from daskem.families.family import Family
-from daskem.families.gaussian import Gaussian
-from daskem.families.moments import Gaussians, Moments
+from daskem.families.gaussian.covariance import Full
+from daskem.families.gaussian.family import Gaussian
+from daskem.families.gaussian.moments import Gaussians, Moments
 from daskem.protocols import Footprint, InvalidParameters, Missing
 from daskem.records import Array, Record
 from daskem.statistics import add

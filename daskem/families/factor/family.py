@@ -9,15 +9,15 @@ import numpy as np
 
 from daskem.blocks import Block, Survey
 from daskem.families.compiled import CompiledFamily, QuadraticFamily, centres_of, projected_variances
-from daskem.families.covariance import below_diagonal
-from daskem.families.factor_holes import holed_log_densities, holed_moments
-from daskem.families.factor_moments import FactorMoments, Factors
+from daskem.families.factor.holes import holed_log_densities, holed_moments
+from daskem.families.factor.moments import FactorMoments, Factors
 from daskem.families.family import Family
-from daskem.families.floors import Floors, find_floors
-from daskem.families.gaussian import Gaussian
-from daskem.families.optimism import above_cells, with_accidents
-from daskem.kernels.full import LOG_TWO_PI
-from daskem.kernels.quadratics import QuadraticPlan, Quadratics, QuadraticSums, Rowwise
+from daskem.families.gaussian.covariance import below_diagonal
+from daskem.families.gaussian.family import Gaussian
+from daskem.families.gaussian.floors import Floors, find_floors
+from daskem.families.gaussian.optimism import above_cells, with_accidents
+from daskem.kernels.stages.full import LOG_TWO_PI
+from daskem.kernels.stages.quadratics import QuadraticPlan, Quadratics, QuadraticSums, Rowwise
 from daskem.protocols import Footprint, InvalidParameters, Missing
 from daskem.records import Array, leaves
 

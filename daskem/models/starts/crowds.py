@@ -8,10 +8,10 @@ from scipy.sparse import csr_array
 
 from daskem.blocks import Block
 from daskem.families.family import Family
-from daskem.models.kmeans import draw
 from daskem.models.known import labels_of, renumbered
 from daskem.models.parameters import MixtureParameters, MixtureStatistics
-from daskem.models.seeding import standardised, with_every_group
+from daskem.models.starts.kmeans import draw
+from daskem.models.starts.seeding import standardised, with_every_group
 from daskem.records import Array, Record, Tree, map_children
 
 _CELLS = 2**21

@@ -7,17 +7,17 @@ from typing import Literal, Self
 import numpy as np
 
 from daskem.blocks import Block, Survey
-from daskem.families import gaussian_plans
 from daskem.families.compiled import QuadraticFamily, centres_of, projected_variances, rounding_error
-from daskem.families.constraints import CONSTRAINTS, Constraint
-from daskem.families.covariance import STRUCTURES, Full, Structure
-from daskem.families.floors import Floors, find_floors
-from daskem.families.gaussian_plans import GaussianPlan
-from daskem.families.moments import Gaussians, Moments
-from daskem.families.optimism import above_cells, with_accidents
-from daskem.families.priors import Prior
-from daskem.kernels.full import LOG_TWO_PI, MomentSums
-from daskem.kernels.quadratics import Quadratics, QuadraticSums
+from daskem.families.gaussian import plans
+from daskem.families.gaussian.constraints import CONSTRAINTS, Constraint
+from daskem.families.gaussian.covariance import STRUCTURES, Full, Structure
+from daskem.families.gaussian.floors import Floors, find_floors
+from daskem.families.gaussian.moments import Gaussians, Moments
+from daskem.families.gaussian.optimism import above_cells, with_accidents
+from daskem.families.gaussian.plans import GaussianPlan
+from daskem.families.gaussian.priors import Prior
+from daskem.kernels.stages.full import LOG_TWO_PI, MomentSums
+from daskem.kernels.stages.quadratics import Quadratics, QuadraticSums
 from daskem.protocols import Footprint, InvalidParameters, Missing
 from daskem.records import Array
 from daskem.statistics import add
@@ -84,13 +84,13 @@ class Gaussian(QuadraticFamily[GaussianPlan, MomentSums, Gaussians, Moments]):
         return constants
 
     def plan(self, params: Gaussians, constants: Array, block: Block) -> GaussianPlan:
-        return gaussian_plans.make_plan(self.structure, params, constants, block.has_missing)
+        return plans.make_plan(self.structure, params, constants, block.has_missing)
 
     def zero_sums(self, plan: GaussianPlan) -> MomentSums:
-        return gaussian_plans.zero_sums(plan)
+        return plans.zero_sums(plan)
 
     def collect(self, params: Gaussians, plan: GaussianPlan, sums: MomentSums) -> Moments:
-        return gaussian_plans.collect(self.structure, params, plan, sums)
+        return plans.collect(self.structure, params, plan, sums)
 
     def tolerates_single(self, params: Gaussians) -> bool:
         variances = self.structure.variances(params.covariances)
@@ -98,7 +98,7 @@ class Gaussian(QuadraticFamily[GaussianPlan, MomentSums, Gaussians, Moments]):
         return bool(variances.min() > 1e-20 and variances.max() < 1e20 and (variances * precisions).max() < 1e3)
 
     def quadratics(self, params: Gaussians, dtype: np.dtype) -> Quadratics:
-        return gaussian_plans.make_quadratics(self.structure, params, dtype)
+        return plans.make_quadratics(self.structure, params, dtype)
 
     def from_quadratics(self, params: Gaussians, components: Quadratics, sums: QuadraticSums) -> Moments:
         centres, offsets = centres_of(params.means, components), sums.offsets[:, :, : params.means.shape[1]]

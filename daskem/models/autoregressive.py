@@ -9,14 +9,14 @@ import numpy as np
 
 from daskem.blocks import LACKS_LAGS, Block, Survey
 from daskem.families.compiled import DOUBLE
-from daskem.families.covariance import Full
 from daskem.families.family import Family
-from daskem.families.gaussian import Gaussian
-from daskem.families.moments import Gaussians, Moments
+from daskem.families.gaussian.covariance import Full
+from daskem.families.gaussian.family import Gaussian
+from daskem.families.gaussian.moments import Gaussians, Moments
 from daskem.kernels import sweeps
 from daskem.kernels.draws import add_lagged
-from daskem.kernels.quadratics import QuadraticPlan, Quadratics, Rowwise
-from daskem.models.seeding import standardised
+from daskem.kernels.stages.quadratics import QuadraticPlan, Quadratics, Rowwise
+from daskem.models.starts.seeding import standardised
 from daskem.protocols import Footprint, InvalidParameters, Missing
 from daskem.records import Array, Record
 

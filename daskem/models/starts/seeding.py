@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from daskem.models.kmeans import k_means, nearest_centre, relocated, spread_centres
+from daskem.models.starts.kmeans import k_means, nearest_centre, relocated, spread_centres
 from daskem.records import Array
 
 METHODS = ("auto", "kmeans", "k-means++", "random", "random_from_data")

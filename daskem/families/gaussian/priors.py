@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from daskem.blocks import Survey
-from daskem.families.covariance import Full, Structure
+from daskem.families.gaussian.covariance import Full, Structure
 from daskem.records import Record
 
 

@@ -7,8 +7,8 @@ import numpy as np
 from scipy.spatial.distance import cdist
 
 from daskem.kernels import sweeps
-from daskem.kernels.diagonal import DiagonalPlan
-from daskem.kernels.full import MomentSums
+from daskem.kernels.stages.diagonal import DiagonalPlan
+from daskem.kernels.stages.full import MomentSums
 from daskem.kernels.tiles import padded, round_up
 from daskem.records import Array
 

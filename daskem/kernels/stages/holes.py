@@ -11,8 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from daskem.kernels.elementary import log
-from daskem.kernels.full import LOG_TWO_PI, FullPlan, MomentSums, component_density, component_moments
 from daskem.kernels.jit import inlined, inner
+from daskem.kernels.stages.full import LOG_TWO_PI, FullPlan, MomentSums, component_density, component_moments
 from daskem.kernels.tiles import (
     ACCUMULATE,
     DOUBLE_LANES,

@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from daskem.families.covariance import Diagonal, Structure, Tied, below_diagonal
-from daskem.families.moments import Gaussians, Moments
-from daskem.kernels.diagonal import DiagonalPlan, HoledDiagonalPlan
-from daskem.kernels.full import FullPlan, MomentSums
-from daskem.kernels.holes import HoledFullPlan
-from daskem.kernels.quadratics import Quadratics
-from daskem.kernels.tied import TiedPlan
+from daskem.families.gaussian.covariance import Diagonal, Structure, Tied, below_diagonal
+from daskem.families.gaussian.moments import Gaussians, Moments
+from daskem.kernels.stages.diagonal import DiagonalPlan, HoledDiagonalPlan
+from daskem.kernels.stages.full import FullPlan, MomentSums
+from daskem.kernels.stages.holes import HoledFullPlan
+from daskem.kernels.stages.quadratics import Quadratics
+from daskem.kernels.stages.tied import TiedPlan
 from daskem.kernels.tiles import padded, round_up
 from daskem.records import Array
 

@@ -4,8 +4,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from daskem.kernels.full import LOG_TWO_PI, MomentSums
 from daskem.kernels.products import ADD_CLAIMED, accumulate_by_feature
+from daskem.kernels.stages.full import LOG_TWO_PI, MomentSums
 from daskem.kernels.tiles import ACCUMULATE, LOG_DENSITIES, Array, Tile
 from daskem.kernels.vectors import (
     STRIP,

@@ -5,8 +5,8 @@ A value is worth no more than its cell's probability, and a component only what 
 
 import numpy as np
 
-from daskem.families.floors import Floors
-from daskem.kernels.full import LOG_TWO_PI
+from daskem.families.gaussian.floors import Floors
+from daskem.kernels.stages.full import LOG_TWO_PI
 from daskem.records import Array
 
 

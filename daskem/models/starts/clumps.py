@@ -8,9 +8,9 @@ from scipy.spatial import KDTree
 
 from daskem.blocks import Block
 from daskem.families.family import Family
-from daskem.models.kmeans import draw
 from daskem.models.parameters import MixtureParameters
-from daskem.models.seeding import standardised
+from daskem.models.starts.kmeans import draw
+from daskem.models.starts.seeding import standardised
 from daskem.records import Array
 
 _SMALLEST_CELL = 32

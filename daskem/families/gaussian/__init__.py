@@ -1,0 +1,1 @@
+"""The multivariate normal family, and what others borrow of it."""

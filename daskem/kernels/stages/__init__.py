@@ -1,0 +1,1 @@
+"""The two stages of each kind of plan."""

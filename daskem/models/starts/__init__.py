@@ -1,0 +1,1 @@
+"""How models make starts, and move out of poor maxima."""
