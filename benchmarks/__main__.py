@@ -16,6 +16,7 @@ SUITES = [
     "wide",
     "statisticians",
     "models",
+    "sequences",
     "interfaces",
     "cluster",
     "remote",

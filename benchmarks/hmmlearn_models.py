@@ -37,6 +37,7 @@ class BernoulliHMM(base.BaseHMM):
 
 MODELS = {
     "gaussian-hmm": hmm.GaussianHMM,
+    "gmm-hmm": hmm.GMMHMM,
     "poisson-hmm": hmm.PoissonHMM,
     "categorical-hmm": hmm.CategoricalHMM,
     "bernoulli-hmm": BernoulliHMM,

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.harness import best_time, installed, isolated, iteration_time, print_table, timed, times
-from benchmarks.rivals import PEERS, fitted_by_default, make_rows, rival, to_convergence
+from benchmarks.rivals import PEERS, SETTINGS, fitted_by_default, make_rows, rival, to_convergence
 
 SIZES = [(3_500, 7, 4), (160_000, 9, 6)]
 METHODS = ["predict", "score", "sample"]
@@ -35,7 +35,7 @@ def _selected(library, model, X, sizes):
         return [fitted_by_default(library, model, X, size).score(X) for size in sizes]
     import daskem
 
-    return daskem.select(daskem.ESTIMATORS[model](random_state=0), X, n_components=sizes)
+    return daskem.select(daskem.ESTIMATORS[model](random_state=0, **SETTINGS.get(model, {})), X, n_components=sizes)
 
 
 def _command(library, model, X, n_components):
@@ -45,6 +45,7 @@ def _command(library, model, X, n_components):
         saved = Path(folder, "model")
         if library == "daskem":
             words = "daskem", "fit", rows, "--model", model, "-k", n_components, "--seed", 0, "-o", saved, "--overwrite"
+            words += tuple(f"--set={name}={value}" for name, value in SETTINGS.get(model, {}).items())
         else:
             words = __spec__.name, library, model, rows, n_components, saved
         command = [sys.executable, "-m", *map(str, words)]
@@ -81,7 +82,8 @@ def _compared(ours, *theirs):
 def _rows():
     for model, peers, size in _cases():
         methods = [isolated(_methods, library, model, *size) for library in ("daskem", *peers)]
-        first = peers[:1]  # StepMix's default fits take minutes
+        # StepMix's default fits take minutes, and so do hmmlearn's of mixtures on the large input.
+        first = [] if model == "gmm-hmm" and size != SIZES[0] else [peer for peer in peers[:1] if peer != "stepmix"]
         levels, *jobs = zip(*(isolated(_whole_jobs, each, model, *size) for each in ("daskem", *first)), strict=True)
         cells = (_compared(*seconds) for seconds in (*zip(*methods, strict=True), *jobs))
         peer, gain = (first[0].split()[0], f"{levels[0] - levels[1]:+.3f}") if first else (None, None)

@@ -11,7 +11,7 @@ SHAPES = [
     (20_000, 256, 16, "full"),
     (100_000, 40, 256, "diag"),
 ]
-PEERS = ["sklearn", "mlpack", "pomegranate", "pyspark"]
+PEERS = ["sklearn", "daal4py", "mlpack", "pomegranate", "pyspark"]
 SPARK_FEATURES = 16
 """At 64 and 256 features, its time did not follow `maxIter`, so there is no rate to report."""
 

@@ -19,7 +19,22 @@ def sklearn(X, means, covariance_type):
     from sklearn.mixture import GaussianMixture
 
     settings = start(means, covariance_type)
-    return iteration_time(lambda n: GaussianMixture(max_iter=n, init_params="random_from_data", **settings).fit(X), 2)
+    return iteration_time(lambda n: GaussianMixture(max_iter=n, init_params="random_from_data", **settings).fit(X), 6)
+
+
+def daal4py(X, means, covariance_type):
+    """Intel's oneDAL."""
+    from daal4py import em_gmm
+
+    k, d = means.shape
+    unit, storage = (np.eye(d), "full") if covariance_type == "full" else (np.ones((1, d)), "diagonal")
+
+    def fit(n_iterations):
+        algorithm = em_gmm(k, maxIterations=n_iterations, accuracyThreshold=0, covarianceStorage=storage)
+        result = algorithm.compute(X, np.full((1, k), 1 / k), means.copy(), [unit.copy() for _ in means])
+        assert result.nIterations.item() == n_iterations
+
+    return iteration_time(fit, 4)
 
 
 def mlpack(X, means, covariance_type):

@@ -10,10 +10,10 @@ import pandas as pd
 import xarray as xr
 import zarr
 
-from benchmarks.datasets import clusters
+from benchmarks.datasets import clusters, sticky_chain
 from benchmarks.defaults import elongated
 from benchmarks.harness import REFERENCE_DATA
-from benchmarks.rivals import make_rows
+from benchmarks.rivals import SETTINGS, make_rows
 
 
 class Problem(NamedTuple):
@@ -22,10 +22,11 @@ class Problem(NamedTuple):
     n_components: int
     model: str = "gaussian"
     covariance_type: str | None = None
+    others: tuple = ()
 
     @property
     def settings(self):
-        return {"n_components": self.n_components} | (
+        return {"n_components": self.n_components, **dict(self.others)} | (
             {"covariance_type": self.covariance_type} if self.covariance_type else {}
         )
 
@@ -100,6 +101,25 @@ def cycle(model, n_rows, n_states, stay=0.1):
     return rng.poisson(3 * np.exp(centres / 2)) if model == "poisson" else centres + rng.normal(size=centres.shape)
 
 
+def dynamics(n_rows, n_features, n_states):
+    """States with the same mean and the same noise, which differ only in how a step follows the last."""
+    rng = np.random.default_rng(6)
+    turns, X = (
+        0.8 * np.linalg.qr(rng.normal(size=(n_states, n_features, n_features)))[0],
+        rng.normal(size=(n_rows, n_features)),
+    )
+    for t, state in enumerate(sticky_chain(n_rows, n_states)[1:]):
+        X[t + 1] += turns[state] @ X[t]
+    return X
+
+
+def regimes(n_rows, n_states, n_members):
+    """Each state's clusters lie among the others'."""
+    rng = np.random.default_rng(7)
+    means = 4 * rng.normal(size=(n_states, n_members, 2))
+    return means[sticky_chain(n_rows, n_states), rng.integers(n_members, size=n_rows)] + rng.normal(size=(n_rows, 2))
+
+
 def _overlapping(model, *shape):
     return Problem(f"overlapping {model}, {shape[0]:,}", partial(make_rows, model, *shape), shape[2], model)
 
@@ -161,5 +181,19 @@ GENERATED = [
     Problem("a cycle of counts", partial(cycle, "poisson", 5000, 3), 3, "poisson-hmm"),
     Problem("a cycle of symbols", partial(cycle, "categorical", 8000, 3), 3, "categorical-hmm"),
 ]
-PROBLEMS = GENERATED + REAL * REFERENCE_DATA.exists()
+COMPOSED = [
+    Problem("elongated, factors", lambda: elongated(10_000, 24, 5)[0], 5, "factor", others=(("n_factors", 3),)),
+    Problem("regimes of dynamics", partial(dynamics, 6000, 3, 3), 3, "autoregressive-hmm"),
+    Problem("regimes of mixtures", partial(regimes, 5000, 3, 2), 3, "gmm-hmm", others=(("n_mix", 2),)),
+    Problem(
+        "overlapping mixed",
+        partial(make_rows, "mixed", 5000, 7, 3),
+        3,
+        "mixed",
+        others=tuple(SETTINGS["mixed"].items()),
+    ),
+    Problem("regimes of mixtures, K=4", partial(regimes, 8000, 4, 3), 4, "gmm-hmm", others=(("n_mix", 3),)),
+    Problem("regimes of dynamics, K=4", partial(dynamics, 10_000, 2, 4), 4, "autoregressive-hmm"),
+]
+PROBLEMS = GENERATED + REAL * REFERENCE_DATA.exists() + COMPOSED
 KEPT_ASIDE = {problem.name for problem in PROBLEMS[2::3]}

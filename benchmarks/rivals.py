@@ -14,8 +14,12 @@ PEERS = {
     "bernoulli": ["pomegranate", "stepmix"],
     "categorical": ["pomegranate", "stepmix"],
     "poisson": ["pomegranate"],
-    **{f"{family}-hmm": HMMLEARN[:1] for family in ("gaussian", "poisson", "categorical", "bernoulli")},
+    "factor": [],
+    "mixed": [],
+    **{f"{family}-hmm": HMMLEARN[:1] for family in ("gaussian", "poisson", "categorical", "bernoulli", "gmm")},
+    "autoregressive-hmm": [],
 }
+SETTINGS = {"factor": {"n_factors": 2}, "mixed": {"families": {"categorical": [0, 1, 2]}}, "gmm-hmm": {"n_mix": 3}}
 
 
 def make_rows(model, n_rows, n_features, n_components, seed=0):
@@ -28,6 +32,8 @@ def make_rows(model, n_rows, n_features, n_components, seed=0):
         return (noisy > 0).astype(np.int64)
     if model.startswith("categorical"):
         return np.digitize(noisy, np.linspace(-1.5, 1.5, 5))[:, : 1 if model.endswith("hmm") else None]
+    if model == "mixed":
+        noisy[:, :3] = np.digitize(noisy[:, :3], [-1, 0, 1])
     return rng.poisson(3 * np.exp(centres)) if model.startswith("poisson") else noisy
 
 
@@ -90,7 +96,7 @@ def _estimator_class(library, model):
     if library == "daskem":
         import daskem
 
-        return daskem.ESTIMATORS[model], {}
+        return daskem.ESTIMATORS[model], SETTINGS.get(model, {})
     if library == "sklearn":
         from sklearn import mixture
 
@@ -105,7 +111,7 @@ def _estimator_class(library, model):
         return StudentT, {}
     from benchmarks.hmmlearn_models import MODELS
 
-    return MODELS[model], {"implementation": library.split()[1]}
+    return MODELS[model], {"implementation": library.split()[1]} | SETTINGS.get(model, {})
 
 
 _ENDLESS = {

@@ -6,16 +6,18 @@
 import json
 import warnings
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 from unittest.mock import patch
 
 import numpy as np
+import xarray as xr
 from sklearn import mixture
 
 import daskem
-from benchmarks.harness import print_table, timed
-from benchmarks.problems import KEPT_ASIDE, PROBLEMS
+from benchmarks.harness import REFERENCE_DATA, print_table, timed
+from benchmarks.problems import KEPT_ASIDE, PROBLEMS, ocean
 
 BEST_KNOWN = json.loads(Path(__file__).with_name("best_known.json").read_text())
 """The highest mean log-likelihood of any fit that was sound."""
@@ -73,6 +75,23 @@ def _peer(problem):
     return None
 
 
+def _ocean_rows():
+    for n_components in 8, 16:
+        X = ocean()
+        found = [timed(partial(daskem.GaussianMixture(n_components, random_state=seed).fit, X)) for seed in range(10)]
+        seconds, spread = np.mean([each[0] for each in found]), np.ptp([each[1].lower_bound_ for each in found])
+        yield (
+            "4 depths, complete profiles, 10 seeds",
+            n_components,
+            spread,
+            max(each[1].n_iter_ for each in found),
+            seconds,
+        )
+    rows = daskem.open(xr.load_dataset(REFERENCE_DATA / "levitus.nc"), feature_dims="depth")
+    seconds, model = timed(lambda: daskem.GaussianMixture(8, random_state=0).fit(rows))
+    yield f"20 depths with missing cells, stopped by {model.stop_reason_}", 8, None, model.n_iter_, seconds
+
+
 def main():
     warnings.simplefilter("ignore")
     summary = {False: [], True: []}
@@ -98,6 +117,8 @@ def main():
     print_table(
         "Means", ["problems", "number", "within 0.01", "shortfall", "held out, above scikit-learn", "seconds"], rows
     )
+    if REFERENCE_DATA.exists():
+        print_table("Levitus's ocean", ["rows", "K", "worst below best", "iterations", "seconds"], _ocean_rows())
 
 
 def _without(name, replacements):

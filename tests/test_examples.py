@@ -72,6 +72,10 @@ def test_missing_values():
     assert_allclose(run("missing_values", n_rows=10_000).means_[0], [20, 50], atol=0.4)
 
 
+def test_following_regimes_live():
+    assert run("live_regimes", n_steps=5000) > 0.9
+
+
 def test_hmm():
     model = run("hmm", n_steps=10_000)
     assert_allclose(np.sort(model.means_.ravel()), [0, 2, 5], atol=0.1)

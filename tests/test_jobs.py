@@ -11,6 +11,7 @@ import rasterio
 import xarray as xr
 from click.testing import CliRunner
 from numpy.testing import assert_allclose, assert_array_equal
+from rasterio.env import GDALVersion
 from rasterio.transform import Affine
 from sklearn.metrics import adjusted_rand_score
 
@@ -57,6 +58,12 @@ def test_a_scene_of_one_file_a_band_becomes_a_georeferenced_map():
     assert_array_equal(labels.mask, SCENE[0] == 0)
     assert adjusted_rand_score(labels.compressed(), COVER[6:].ravel()) == 1
     command("predict model.npz LC09*.TIF -o map.zarr")
+    assert rasterio.CRS.from_wkt(xr.open_zarr("map.zarr").label.attrs["_CRS"]["wkt"]) == GRID["crs"]
+
+
+@pytest.mark.skipif(not GDALVersion.runtime().at_least("3.11"), reason="this GDAL does not read zarr's format 3")
+def test_gdal_places_a_zarr_result():
+    GaussianMixture().fit(raster("scene.tif", SCENE)).write("scene.tif", "map.zarr")
     with rasterio.open('ZARR:"map.zarr":/label') as file:
         assert file.crs == GRID["crs"]
         assert file.transform.almost_equals(GRID["transform"], 1e-6)

@@ -115,7 +115,8 @@ class MixtureClassifier(Labelling, ClassifierMixin, BaseEstimator):  # type: ign
     def _open(self, X: Data, sample_weight: Data = None) -> Rows:
         self._require_fit()
         rows = data.open(X, like=self)
-        return self.estimators_[0]._open(
+        first: MixtureEstimator = self.estimators_[0]
+        return first._open(
             rows if isinstance(rows, Transformed) else matched(rows, self.n_features_in_, type(self).__name__)
         )
 

@@ -67,7 +67,7 @@ class _Summing(Job[list[Moments]]):
 
 def _matrix(block: Block, features: Array) -> Moments:
     rows = block.of_features(features)
-    rows = rows[~np.isnan(rows.values).any(axis=1)] if rows.has_missing else rows
+    rows = rows[np.flatnonzero(~np.isnan(rows.values).any(axis=1))] if rows.has_missing else rows
     mean = rows.weights @ rows.values / ((count := rows.weights.sum()) or 1)
     centred = (rows.values - mean) * np.sqrt(rows.weights)[:, None]
     return Moments(mean[None], "full", np.array([count]), 0 * mean[None], (centred.T @ centred)[None])

@@ -113,7 +113,9 @@ class Mixed(Family[dict[str, Tree], dict[str, Tree]]):
         each: dict[str, Tree] = {
             kind: family.natural_parameters(params[kind], like[kind]) for kind, family, _ in self._parts()
         }
-        return sum(constants for constants, _ in each.values()), {kind: factors for kind, (_, factors) in each.items()}
+        return np.sum([constants for constants, _ in each.values()], axis=0), {
+            kind: factors for kind, (_, factors) in each.items()
+        }
 
     def n_parameters(self, params: dict[str, Tree]) -> int:
         return sum(family.n_parameters(params[kind]) for kind, family, _ in self._parts())

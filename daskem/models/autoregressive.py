@@ -104,7 +104,7 @@ class Autoregressive(Family[Autoregressions, Moments]):
         left = (left + left.mT) / 2 if isinstance(structure, Full) else left.diagonal(axis1=1, axis2=2)
         residuals = Moments(zeros, structure.name, statistics.counts, zeros, structure.gathered(left))
         return Autoregressions(
-            slopes, centres, self.noise.maximize(params and params.noise, residuals, statistics.counts)
+            slopes, centres, self.noise.maximize(params.noise if params else None, residuals, statistics.counts)
         )
 
     def natural_parameters(self, params: Autoregressions, like: Moments) -> tuple[Array, Moments]:

@@ -154,7 +154,9 @@ class HMM(SequenceModel[HMMParameters, HMMStatistics]):
         n, pairs = self.n_states, count_pairs(labels, self.n_states) + 1 / self.n_states
         runs_one_way = "transmat" in self.given and not np.tril(self.given["transmat"], -1).any()
         if self.given.keys() & {"startprob", "transmat"} and not (self.keeps_numbers or runs_one_way):
-            starting = np.equal(sample.breaks, STARTS)[slice(None) if sample.observed is None else sample.observed]
+            starting = (np.asarray(sample.breaks) == STARTS)[
+                slice(None) if sample.observed is None else sample.observed
+            ]
             firsts = np.bincount(labels[starting], minlength=n)
             order = np.argsort(best_numbers(pairs, firsts, self.given.get("startprob"), self.given.get("transmat")))
             single, rows = Mixture(self.family, n), sample.without_gaps()
@@ -172,7 +174,9 @@ class HMM(SequenceModel[HMMParameters, HMMStatistics]):
         if len(rows) < self.n_states:
             raise ValueError(f"Found only {len(rows)} sample(s) for n_components={self.n_states}. Use fewer states.")
         points, by_window = without_holes(self.family.coordinates(rows)), {}
-        ages = np.arange(len(sample)) - np.maximum.accumulate(np.arange(len(sample)) * (sample.breaks == STARTS))
+        ages = np.arange(len(sample)) - np.maximum.accumulate(
+            np.arange(len(sample)) * (np.asarray(sample.breaks) == STARTS)
+        )
         ages = ages if sample.observed is None else ages[sample.observed]
         for window in itertools.cycle(_WINDOWS):
             if window == _BY_NEIGHBOURS and self.n_states > 1:

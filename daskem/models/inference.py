@@ -73,7 +73,7 @@ def _total(rows: Block, scores: Array) -> float:
     return float(scores.sum() if rows.stored_weights is None else rows.stored_weights @ scores)
 
 
-def _breaks(rows: Block) -> Array:
+def breaks_of(rows: Block) -> Array:
     assert rows.breaks is not None, "the rows were not screened as sequences"
     return rows.breaks
 
@@ -126,7 +126,7 @@ class Inference:
         levels, shapes = np.zeros(self.n_states), np.where(np.eye(self.n_states, self.width), 0, -np.inf)
         forgotten_by = None
         for end, rows in self._stretches(block, start):
-            if chains.extend_transfer(self.chain, _breaks(rows), self._densities(rows), shapes, levels, best_only):
+            if chains.extend_transfer(self.chain, breaks_of(rows), self._densities(rows), shapes, levels, best_only):
                 shapes, forgotten_by = shapes[:1], forgotten_by or end
                 if not to_the_end:
                     break
@@ -174,7 +174,7 @@ class Inference:
         np.exp(alphas[0], out=alphas[0])
         np.exp(beta, out=beta)
         alphas[0] /= alphas[0].sum() or 1  # nothing is left after an impossible row
-        if not chains.forward(self.chain, _breaks(rows), emissions, alphas, masses):
+        if not chains.forward(self.chain, breaks_of(rows), emissions, alphas, masses):
             return None
         last = alphas[-1, : self.n_states] / masses[-1]
         if goes_on and not (last @ self.matrices[0]).min() > chains.SAFE:
@@ -187,7 +187,7 @@ class Inference:
             if not (overlap := alphas[-1] @ beta / masses[-1]) > chains.SAFE:
                 return None
             beta /= overlap
-            chains.backward(self.chain, _breaks(rows), rows.weights, emissions, alphas, masses, flows)
+            chains.backward(self.chain, breaks_of(rows), rows.weights, emissions, alphas, masses, flows)
             counts = flows[:, :, : self.n_states] * self.matrices
         posteriors, onward = alphas[1:, : self.n_states], log_or_minus_infinity(last)
         return Smoothed(rows, posteriors, counts, _total(rows, scores), onward, scores)
@@ -195,11 +195,11 @@ class Inference:
     def _in_logs(self, rows: Block, context: Context, smooth: bool) -> Smoothed:
         densities, alphas, scores = (self._densities(rows), self._log_vectors(rows, context), np.empty(len(rows)))
         beta, counts = self.chain.work[0].copy(), aligned_zeros(self.chain.forward.logs.shape, float)
-        chains.log_forward(self.chain, _breaks(rows), densities, alphas, scores)
+        chains.log_forward(self.chain, breaks_of(rows), densities, alphas, scores)
         onward = alphas[-1, : self.n_states].copy()
         if smooth:
             self.chain.work[0] = beta
-            chains.log_backward(self.chain, _breaks(rows), rows.weights, densities, alphas, counts)
+            chains.log_backward(self.chain, breaks_of(rows), rows.weights, densities, alphas, counts)
         posteriors = alphas[1:, : self.n_states] if smooth else np.exp(alphas[1:, : self.n_states])
         return Smoothed(rows, posteriors, counts[:, :, : self.n_states], _total(rows, scores), onward, scores)
 
@@ -225,7 +225,7 @@ class Inference:
         for rows, after in zip(segments, self._backward_vectors(segments, last, True), strict=False):
             densities = self._densities(rows)
             bests = self._log_vectors(rows, Context(before, after))
-            log_probability += chains.viterbi(self.chain, _breaks(rows), densities, bests, path[start:])
+            log_probability += chains.viterbi(self.chain, breaks_of(rows), densities, bests, path[start:])
             start += len(rows)
             before = _pinned_to(path[start - 1], self.n_states)
         return path, log_probability

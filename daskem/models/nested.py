@@ -73,7 +73,7 @@ class Nested(Family[NestedMixtures, MixtureStatistics]):
         )
         shares *= responsibilities.reshape(-1, 1)
         shares = shares.reshape(len(block), responsibilities.shape[1] * self.n_members)
-        moments = self.gaussian.statistics(params and params.members, block, shares)
+        moments = self.gaussian.statistics(params.members if params else None, block, shares)
         return MixtureStatistics(np.ones(len(block)) @ shares, moments)
 
     def _divided(self, block: Block, responsibilities: Array) -> Array:
@@ -88,7 +88,7 @@ class Nested(Family[NestedMixtures, MixtureStatistics]):
         return shares.reshape(-1, self.n_members)
 
     def maximize(self, params: NestedMixtures | None, statistics: MixtureStatistics, counts: Array) -> NestedMixtures:
-        members = self.gaussian.maximize(params and params.members, statistics.components, statistics.counts)
+        members = self.gaussian.maximize(params.members if params else None, statistics.components, statistics.counts)
         sizes = statistics.counts.reshape(-1, self.n_members)
         if self.is_tied:
             shares = sizes + (self.gaussian.prior.covariance_strength if self.gaussian.prior else 1e-300)

@@ -14,7 +14,7 @@ from daskem.kernels.tiles import BLOCK, padded, round_up
 from daskem.models.mixture import Mixture
 from daskem.models.parameters import MixtureParameters, MixtureStatistics
 from daskem.protocols import Footprint
-from daskem.records import Array, Record
+from daskem.records import Array, Record, Tree
 
 _AXES = 16
 _OFF_AXES = 0.3
@@ -38,7 +38,7 @@ class MarginalScreen(Record):
     terms: Array
 
     @staticmethod
-    def of(family: QuadraticFamily, params: MixtureParameters) -> "MarginalScreen":
+    def of(family: QuadraticFamily[Tree, Tree], params: MixtureParameters) -> "MarginalScreen":
         means, weights = params.components.means, params.weights
         (n_components, n_features), variances = (
             means.shape,
@@ -73,7 +73,7 @@ class MarginalScreen(Record):
         with np.errstate(over="ignore", invalid="ignore"):
             points = offsets @ self.axes.astype(values.dtype)
             points[:, -1] = np.vecdot(offsets, offsets) - np.vecdot(points, points)
-            return np.nan_to_num(points.astype(SINGLE, copy=False), copy=False).clip(-1e30, 1e30)
+            return np.asarray(np.nan_to_num(points.astype(SINGLE, copy=False), copy=False).clip(-1e30, 1e30))
 
     def for_kernels(self, n_candidates: int) -> Screening:
         sees_all = len(self.origin) <= _AXES
@@ -104,7 +104,7 @@ class Shortlisted(MixtureParameters):
 class ShortlistMixture(Mixture):
     """It serves a fit in place of the plain mixture."""
 
-    family: QuadraticFamily
+    family: QuadraticFamily[Tree, Tree]
     n_candidates: int | None = field(default=None, kw_only=True)
     """None for as many as the sample shows to be needed."""
 

@@ -1,6 +1,7 @@
 """Curves of the objective, and of a selection's criterion."""
 
 from itertools import cycle, takewhile
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -48,6 +49,8 @@ def selection_curve(selection: daskem.Selection, *, ax: Axes | None = None) -> A
         ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     criterion = "held-out negative log-likelihood" if selection.criterion == "heldout" else selection.criterion.upper()
     label_axes(ax, "number of components" if along == "n_components" else along, f"{criterion} (lower is better)")
-    beside = {"loc": "upper left", "bbox_to_anchor": (1, 1), "fontsize": "small"} if len(names) > 6 else {}
-    ax.legend(frameon=False, **beside)  # type: ignore[arg-type]
+    beside: dict[str, Any] = (
+        {"loc": "upper left", "bbox_to_anchor": (1, 1), "fontsize": "small"} if len(names) > 6 else {}
+    )
+    ax.legend(frameon=False, **beside)
     return ax

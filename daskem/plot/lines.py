@@ -74,7 +74,7 @@ def _of_model(model: Estimator) -> tuple[Array, Array | None, list[str], str]:
         names = [f"{name} = {label}" for name, own in zip(columns, model.categories_, strict=True) for label in own]
         return np.hstack(model.probabilities_), None, names, "probability"
     attribute = next((name for name in ("lambdas_", "emissionprob_") if hasattr(model, name)), "means_")
-    if np.ndim(means := getattr(model, attribute, None)) != 2:
+    if np.ndim(means := getattr(model, attribute, ())) != 2:
         raise ValueError(f"The picture 'profiles' needs the data for a {type(model).__name__}.")
     means = np.where(getattr(model, "unobserved_", False), np.nan, means)
     given = model.preprocess_.names if hasattr(model, "preprocess_") else getattr(model, "columns_", {}).get("gaussian")

@@ -109,7 +109,7 @@ def _described(path: Location, file: Tree, drops_lone_band: bool) -> Variable:
         attrs["grid_mapping"] = "spatial_ref"
     decoding = None if is_masked or file.nodata is None else decoding_of({"nodata": file.nodata}, dtype)
     labelled = xarray.Dataset(coords=coords).coords
-    return Variable(source, (BAND, "y", "x")[axes], attrs, labelled, decoding, partial(labels_in, labelled))
+    return Variable(source, tuple([BAND, "y", "x"][axes]), attrs, labelled, decoding, partial(labels_in, labelled))
 
 
 def open_raster(path: Location, drops_lone_band: bool = False) -> Variable:

@@ -34,10 +34,11 @@ def write_netcdf(rows: Rows, results: Mapping[str, RowResult], outputs: Mapping[
         for name, output in outputs.items():
             dtype, own = np.dtype(output.dtype), [*dims, *filter(None, [output.axis])]
             options: Tree = {} if dtype.kind in "OU" else {"compression": "zlib", "complevel": 1, "fletcher32": True}
+            stored: Tree = str if dtype.kind in "OU" else "i1" if dtype.kind == "b" else dtype
             fill = -1 if name == "label" else np.nan if dtype.kind == "f" else None
             file.createVariable(
                 name,
-                str if dtype.kind in "OU" else "i1" if dtype.kind == "b" else dtype,
+                stored,
                 own,
                 fill_value=fill,
                 **options,

@@ -26,7 +26,7 @@ def write_raster(rows: Rows, labels: RowResult, output: Output, path: Path) -> N
             f"A GeoTIFF has the axes (y, x), but the rows have {rows.dims or labels.shape}. Write .zarr or .nc."
         )
     values = np.array(output.labels)
-    dtype = np.min_scalar_type(values.max() + 1) if values.min() >= 0 else np.dtype(output.dtype)
+    dtype: Tree = np.min_scalar_type(values.max() + 1) if values.min() >= 0 else np.dtype(output.dtype)
     nodata, crs = np.iinfo(dtype).max, crs_of(rows.attrs, labels)
     profile = {
         "height": labels.shape[0],

@@ -170,7 +170,7 @@ def _measure_through_disk(arrays: Sequence[RowResult], folder: Location) -> list
     measured = []
     for array, own_files, shapes in zip(arrays, files, compute(*saves), strict=True):
         loads = [
-            dask.array.from_delayed(delayed(_load)(file), shape, array.dtype)
+            dask.array.from_delayed(delayed(_load)(file, array.dtype), shape, array.dtype)
             for file, shape in zip(own_files, shapes, strict=True)
         ]
         grid = np.empty(len(loads), object)
@@ -181,10 +181,10 @@ def _measure_through_disk(arrays: Sequence[RowResult], folder: Location) -> list
 
 
 def _save(file: Location, block: Array) -> tuple[int, ...]:
-    np.save(content := io.BytesIO(), block)
+    np.save(content := io.BytesIO(), block.astype(str) if block.dtype == object else block)
     add_files(file.parent, {file.name: content.getvalue()})
     return block.shape
 
 
-def _load(file: Location) -> Array:
-    return np.asarray(np.load(io.BytesIO(file.read_bytes())))
+def _load(file: Location, dtype: np.dtype) -> Array:
+    return np.asarray(np.load(io.BytesIO(file.read_bytes())), dtype)

@@ -71,4 +71,5 @@ def of_text_array(source: Data) -> Data | None:
         return None
     import pyarrow as pa
 
-    return pa.table({str(j): pa.array(column, from_pandas=True) for j, column in enumerate(columns)})
+    table: Data = pa.table({str(j): pa.array(column, from_pandas=True) for j, column in enumerate(columns)})
+    return table

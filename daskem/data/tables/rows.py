@@ -31,7 +31,7 @@ from daskem.data.rows import (
 )
 from daskem.data.tables.categories import list_categories
 from daskem.data.tables.table import Choice, Plan, Table, check_present, unique_names
-from daskem.records import Array
+from daskem.records import Array, Tree
 
 PerRow = str | Array
 """A column's name, or a value for each row."""
@@ -85,7 +85,7 @@ class TableRows(Rows):
         return self._plan.files
 
     def step_labels(self) -> Array | None:
-        index = self.table.frame.index if self.in_memory and self.table.frame is not None else None
+        index: Tree = self.table.frame.index if self.in_memory and self.table.frame is not None else None
         return np.asarray(index.values) if is_instance(index, "pandas", "DatetimeIndex") else None
 
     def whole(self) -> Block:

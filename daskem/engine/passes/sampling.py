@@ -113,7 +113,7 @@ class Sample(Record):
             weight=sum(each.weight for each in samples),
             evidence=together(*((each.evidence, each.weight) for each in samples)),
             n_holes=None if self.n_holes is None else sum(each.n_holes for each in samples),
-            codes=self.codes and tuple(map(_united, *(each.codes for each in samples))),
+            codes=self.codes and tuple(map(_united, *(each.codes or () for each in samples))),
         ).thinned(self.capacity)
 
     def block(self) -> Block:
@@ -190,7 +190,7 @@ def _codes_in(column: Array, low: float, high: float) -> Array | None:
     return np.flatnonzero(np.bincount(whole)) if high < len(whole) else np.unique(whole)
 
 
-def _united(*codes: Array | None) -> Array | None:
+def _united(*codes: Tree) -> Array | None:
     """One more than can be fitted is enough to refuse a column of ids."""
     return None if any(each is None for each in codes) else np.unique(np.concatenate(codes))[: MOST_CATEGORIES + 1]
 

@@ -19,7 +19,7 @@ from daskem.estimators.hmm.segments import Runs
 from daskem.estimators.hmm.sequences import SequenceDataset
 from daskem.estimators.results.labelling import map_screened, outputs_for
 from daskem.models.hmm import HMM, HMMParameters
-from daskem.models.inference import Context, Smoothed, connect
+from daskem.models.inference import Context, Smoothed, breaks_of, connect
 from daskem.records import Array
 
 
@@ -77,7 +77,7 @@ class _PartDecoder:
 
     def last_rows(self, block: Block, place: Place) -> tuple[Array, Array, Block]:
         """The number, the filtered probabilities and the values of each row that may end a sequence."""
-        ends = np.flatnonzero(np.roll(block.breaks, -1) | (np.arange(len(block)) == len(block) - 1))
+        ends = np.flatnonzero(np.roll(breaks_of(block), -1) | (np.arange(len(block)) == len(block) - 1))
         return place.row_numbers()[ends], self.filtered(block, place)["probability"][ends], block[ends]
 
     def pieces(self, block: Block, place: Place) -> tuple[Array, Array, Array, Array | None]:
@@ -85,7 +85,7 @@ class _PartDecoder:
 
         Then the block's transfer, and if the first piece goes on from that row, its log-likelihood after each state.
         """
-        inference, begins = self.model.inference(self.params), np.flatnonzero(block.breaks)
+        inference, begins = self.model.inference(self.params), np.flatnonzero(breaks_of(block))
         scores = np.concatenate([np.zeros(0), *(each.scores for each in inference.smoothed(block, None, False))])
         head = block[: begins[0] if len(begins) else len(block)]
         begins = np.append(0, begins) if len(head) else begins

@@ -22,7 +22,7 @@ class Runs(NamedTuple):
 
 def table_of(parts: Sequence[Runs], sequences: Sequences, dataset: SequenceDataset | None) -> Array:
     order = np.argsort(np.concatenate([each.begins for each in parts]))
-    begins, ends, states = (np.concatenate([each[field] for each in parts])[order] for field in range(3))  # type: ignore[misc]
+    begins, ends, states = (np.concatenate([each[field] for each in parts])[order] for field in range(3))
     firsts = sequences.first_rows(owners := sequences.of_rows(begins))
     opening = np.flatnonzero((np.diff(states, prepend=-2) != 0) | (begins == firsts))  # and not just a new part
     closing = np.append(opening[1:], len(begins))[: len(opening)] - 1
@@ -31,7 +31,7 @@ def table_of(parts: Sequence[Runs], sequences: Sequences, dataset: SequenceDatas
     ids = owners if dataset is None or dataset.ids is None else dataset.ids[owners]
     columns = {"sequence": ids, "start": begins - firsts, "end": ends - firsts, "state": states[opening]}
     if parts[0].dates is not None:
-        dates = np.concatenate([each.dates for each in parts])[order]  # type: ignore[misc]
+        dates = np.concatenate([each.dates for each in parts])[order]
         columns |= {"first": dates[opening, 0], "last": dates[closing, 1]}
     elif dataset is not None and (labels := dataset.rows.step_labels()) is not None:
         columns |= {"first": labels[begins % len(labels)], "last": labels[(ends - 1) % len(labels)]}

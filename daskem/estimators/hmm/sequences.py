@@ -104,9 +104,8 @@ class SequenceDataset(Dataset):
         if rows.result_axes and rows.shape:
             return range(0, prod(rows.shape), rows.shape[-1])
         if isinstance(rows.raw, Concatenated):
-            return np.cumsum([0, *self.part_lengths])[
-                np.cumsum([0, *(len(each.parts) for each in rows.raw.members[:-1])])
-            ]
+            first_parts = np.cumsum([0, *(len(each.parts) for each in rows.raw.members[:-1])])
+            return np.asarray(np.cumsum([0, *self.part_lengths])[first_parts])
         if lengths is not None:
             lengths = _checked_lengths(lengths, rows.shape[0] if rows.shape else sum(self.part_lengths))
             return np.asarray(np.cumsum(lengths) - lengths)

@@ -57,7 +57,7 @@ class Factor(QuadraticFamily[QuadraticPlan, QuadraticSums, Factors, FactorMoment
         return replace(self, floors=find_floors(survey(), 0) if self.reg_covar == "auto" else None)
 
     def constants(self, params: Factors, dtype: np.dtype) -> Array:
-        return params.half_log_precision - params.means.shape[1] * LOG_TWO_PI / 2
+        return np.asarray(params.half_log_precision - params.means.shape[1] * LOG_TWO_PI / 2)
 
     def quadratics(self, params: Factors, dtype: np.dtype) -> Quadratics:
         lifts = np.concatenate([params.frames[:, :, :1], params.frames[:, :, 1:] @ params.roots], axis=2)
@@ -97,7 +97,7 @@ class Factor(QuadraticFamily[QuadraticPlan, QuadraticSums, Factors, FactorMoment
 
     def projected(self, params: Factors, axes: Array) -> Array:
         loadings = params.loadings.mT @ axes
-        return projected_variances(params.noise, axes) + loadings.mT @ loadings
+        return np.asarray(projected_variances(params.noise, axes) + loadings.mT @ loadings)
 
     def expect(self, params: Factors, log_weights: Array, block: Block) -> tuple[FactorMoments, Array, float]:
         return (Family if block.has_missing else CompiledFamily).expect(self, params, log_weights, block)
@@ -203,7 +203,7 @@ class Factor(QuadraticFamily[QuadraticPlan, QuadraticSums, Factors, FactorMoment
         n_components, n_features, n_factors = params.loadings.shape
         rank, n_noises = min(n_factors, n_features), n_features if self.noise_type == "diag" else 1
         in_covariance = n_features * rank - rank * (rank - 1) // 2 + n_noises
-        return n_components * (n_features + min(in_covariance, n_features * (n_features + 1) // 2))
+        return int(n_components * (n_features + min(in_covariance, n_features * (n_features + 1) // 2)))
 
     def collapsed(self, params: Factors, n_components: int) -> Array:
         """So many features as there are factors may be free of noise, if they vary."""

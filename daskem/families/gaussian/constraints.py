@@ -51,7 +51,7 @@ class Constraint:
             turn_to_common_axes(turned, shares, axes, self.volume == "E", np.empty(turned.shape[:2]))
             variances = turned.diagonal(axis1=1, axis2=2)
         result: Array = (axes * self._along_axes(variances, shares, volumes)[:, None]) @ axes.mT
-        return (result + result.mT) / 2
+        return np.asarray((result + result.mT) / 2)
 
     def _along_axes(self, variances: Array, shares: Array, volumes: Array) -> Array:
         if self.shape == "V":
