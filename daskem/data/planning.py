@@ -14,7 +14,7 @@ PART_BYTES = 16 * MIB
 SMALLEST_PART_BYTES = MIB
 IN_MEMORY_PART_BYTES = 2 * MIB
 FEWEST_PARTS = 16
-_CUT_PART_FACTOR = 8
+_CUT_PART_FACTOR = 6
 """Parts that cut chunks are larger, so that each chunk is read less often."""
 SMALLEST_ROW_BYTES = 16
 """Narrower rows count as this wide, because results and work grow with the rows, not with their bytes."""
