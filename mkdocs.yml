@@ -6,11 +6,13 @@ theme:
 nav:
   - Start: index.md
   - Guide:
+      - Whole jobs: jobs.md
       - Data: data.md
       - Tables: tables.md
       - Object stores: remote.md
       - Fitting: fitting.md
       - Models: models.md
+      - Results: results.md
       - Hidden Markov models: hmm.md
       - Your own model: your-own-model.md
       - Schedulers: schedulers.md

@@ -1,5 +1,6 @@
 """What a file says of itself counts, and what it does not hold is not invented."""
 
+import anndata
 import dask.array as da
 import h5py
 import netCDF4
@@ -120,16 +121,7 @@ def test_tables_with_a_log_are_refused(kind, log, tmp_path):
 
 
 def test_what_cannot_be_read_is_named():
-    class AnnData:
-        obsm = None
-
-        def __len__(self):
-            return 2
-
-        def __getitem__(self, index):
-            raise AssertionError("NumPy would descend for ever")
-
-    with pytest.raises(ValueError, match=r"adata\.X"):
-        read(AnnData())
+    with pytest.raises(ValueError, match=r"variables= among: .*obsm/X_pca"):
+        read(anndata.AnnData(np.ones((2, 3)), obsm={"X_pca": np.ones((2, 2))}))
     with pytest.raises(ValueError, match="Sparse"):
         read(da.ones((4, 2)).map_blocks(scipy.sparse.csr_matrix))

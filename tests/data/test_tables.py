@@ -16,6 +16,7 @@ import pytest
 import xarray as xr
 from numpy.testing import assert_array_equal
 
+import daskem
 from daskem import open as open_table
 from daskem.data import tables
 from daskem.data.output.table_writer import write_table
@@ -254,7 +255,7 @@ def test_cubes_get_index_or_coordinate_columns(chunks, labelled, tmp_path):
         coords = {"y": [10, 20, 30], "lon": (("x", "y"), cube[..., 1].T), "crs": 0}
         copy = xr.DataArray(copy, dims=("y", "x", "feature"), coords=coords)
         place = {"y": np.repeat([10, 20, 30], 4), "x": place["index_1"], "lon": cube[..., 1].ravel()}
-    write_table(None, {"first": copy[..., 0], "copy": copy}, OUTPUTS, tmp_path / "out", "parquet")
+    write_table(daskem.open(cube), {"first": copy[..., 0], "copy": copy}, OUTPUTS, tmp_path / "out", "parquet")
     a, b = cube.reshape(12, 2).T
     expected = pd.DataFrame({**place, "first": a, "copy_a": a, "copy_b": b})
     pd.testing.assert_frame_equal(pd.read_parquet(tmp_path / "out"), expected)
