@@ -5,10 +5,12 @@ import shutil
 import subprocess
 import tempfile
 import warnings
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from scipy.spatial.distance import pdist
 
 import daskem
 from benchmarks.datasets import clusters, write_store
@@ -71,12 +73,13 @@ def _mixed(n_rows):
 
 
 def _bootstrap(folder):
-    write_store(
-        path := folder / "rows.zarr", 10_000_000, lambda size, seed: clusters(size, 3, 3, 3.0, seed)[0], 250_000
-    )
-    model = daskem.GaussianMixture(3, random_state=0).fit(path)
-    seconds, found = timed(lambda: daskem.bootstrap(model, path, random_state=0))
-    yield 10_000_000, 200, found.n_passes_, seconds
+    """Components that nearly coincide need many reads, so they get few replicates."""
+    for spread, n_replicates in (10.0, 200), (3.0, 6):
+        path, means = folder / f"{spread}.zarr", clusters(1, 3, 3, spread)[1]
+        write_store(path, 10_000_000, lambda size, seed, s=spread: clusters(size, 3, 3, s, seed)[0], 250_000)
+        model = daskem.GaussianMixture(3, random_state=0).fit(path)
+        seconds, found = timed(partial(daskem.bootstrap, model, path, n_replicates, random_state=0))
+        yield float(pdist(means).min()), model.n_passes_, n_replicates, found.n_passes_, seconds
 
 
 def main():
@@ -88,4 +91,5 @@ def main():
         if installed("stepmix"):
             header = ["rows", "seconds", "StepMix", "speed", "gain a row"]
             print_table("Default fits of 4 real and 6 categorical columns", header, map(_mixed, (3500, 100_000)))
-        print_table("The bootstrap on a store", ["rows", "replicates", "reads", "seconds"], _bootstrap(Path(folder)))
+        header = ["closest means, in deviations", "the fit's reads", "replicates", "reads", "seconds"]
+        print_table("The bootstrap on a store of 10 million rows", header, _bootstrap(Path(folder)))
