@@ -31,6 +31,8 @@ Start: TypeAlias = Callable[[Any, Callable[[], Block], np.random.Generator], Tre
 """Makes the user's start from the prepared model, a function that gives a sample, and random numbers."""
 _WORTH_A_PASS, _WORTH_ALL_PASSES = 0.1, 0.02
 """Shares of what a large model gains by the rows' accidents: for one more pass, and for all that would follow."""
+_AMPLE_ROWS = 500
+"""For each component of a crowded model. More make a pass dearer, and so do not lower what it has to gain."""
 
 
 @dataclass(frozen=True)
@@ -167,6 +169,7 @@ class Fitting:
         starter, stopping = self._starter(owner), problem.stopping
         n_sums, n_rows = starter.footprint.n_sums, starter.sample.amount
         if starter.footprint.is_crowded:
+            n_rows = min(n_rows, _AMPLE_ROWS * starter.footprint.n_components)
             return Sparing(model, stopping.above_chance(n_sums, n_rows, _WORTH_A_PASS))
         if starter.large is None:
             return Accelerated(model, stopping)

@@ -1,7 +1,7 @@
 """The E-step over shortlists: a cheap screen picks each row's candidates, and only those are scored exactly.
 
-The screen is a Gaussian mixture on a few axes. Rows come in strips of similar ones, so that most components can be
-ruled out for a whole strip by the first four axes. Nothing is kept for a row.
+The screen is a Gaussian mixture on a few axes. Rows come in strips of similar ones, so that four axes after four rule
+out most components for a whole strip. Nothing is kept for a row.
 """
 
 import math
@@ -27,7 +27,7 @@ from daskem.kernels.vectors import (
 )
 
 _STRIP_ROWS = STRIP * REGISTER_BYTES // 4
-_BISECTIONS, _FIRST_STAGE = 9, 128
+_BISECTIONS, _FIRST_STAGE, _STAGE_GROWTH = 9, 512, 4
 _NEGLIGIBLE = 12.0
 """A candidate that trails by so many nats is left out of the row's sum, which stays a lower bound."""
 
@@ -39,18 +39,21 @@ class Screening(NamedTuple):
     """(components, axes, axes), lower triangular."""
     corners: Array
     """Those of the first four axes again, close together in memory."""
+    constants: Array
     terms: Array
-    """(components, 2 + axes): the constant, the factor of the squared distance, and the whitened mean."""
+    """(components, 1 + axes): the factor of the squared distance, and the whitened mean."""
+    fallback: int
+    """The component for a row that is too far out for float32. Any with a weight gives a lower bound."""
     margin: float
     """A component that trails a row's best by more is no candidate."""
 
 
 class _Strip(NamedTuple):
     columns: Array
-    order: Array
-    """The components, with the likely ones first, since those raise the bar for the rest."""
+    constants: Array
+    """The screen's, but -inf for the components that have had their turn."""
     survivors: Array
-    """Positions in `order`."""
+    """Components that pass some row's bar."""
     screened: Array
     """(survivors, rows)"""
     bars: Array
@@ -63,26 +66,34 @@ class _Strip(NamedTuple):
 @inlined
 def _less_squares(screen: Screening, whiteners: Array, k: int, i: int, columns: Array, score: Vector) -> Vector:
     y0, y1, y2, y3 = triangle_times_strip(whiteners, k, i, columns, 0)
-    y0, y1 = y0 - item(screen.terms, (k, 2 + i)), y1 - item(screen.terms, (k, 3 + i))
-    y2, y3 = y2 - item(screen.terms, (k, 4 + i)), y3 - item(screen.terms, (k, 5 + i))
+    y0, y1 = y0 - item(screen.terms, (k, 1 + i)), y1 - item(screen.terms, (k, 2 + i))
+    y2, y3 = y2 - item(screen.terms, (k, 3 + i)), y3 - item(screen.terms, (k, 4 + i))
     return score - y0 * y0 - y1 * y1 - y2 * y2 - y3 * y3
 
 
+@inlined
+def _noted(strip: _Strip, slot: int, k: int, score: Vector, bars: Vector) -> bool:
+    """Whether it passes any bar. It is written down anyway, since a branch would be mispredicted."""
+    store(strip.screened, (slot, 0), score)
+    strip.survivors[slot] = k
+    return bool(lanes_above(score, bars))
+
+
 @inner
-def _screen_some(screen: Screening, strip: _Strip, start: int, end: int, n_survivors: int) -> int:
-    """Add the components at these positions that pass some row's bar to the survivors."""
-    columns, terms, n_axes, bars = strip.columns, screen.terms, screen.whiteners.shape[1], load_strip(strip.bars, (0,))
-    for position in range(start, end):
-        k, i = item(strip.order, (position,)), BLOCK
-        score = item(terms, (k, 0)) - item(terms, (k, 1)) * load_strip(columns, (n_axes, 0))
-        score = _less_squares(screen, screen.corners, k, 0, columns, score)
-        while i < n_axes and lanes_above(score, bars):
-            score, i = _less_squares(screen, screen.whiteners, k, i, columns, score), i + BLOCK
-        if lanes_above(score, bars):
-            store(strip.screened, (n_survivors, 0), score)
-            strip.survivors[n_survivors] = position
-            n_survivors += 1
-    return n_survivors
+def _sift(screen: Screening, strip: _Strip, first: int, end: int) -> int:
+    """Of the components in these slots of the survivors, keep those that pass some row's bar. Return their end."""
+    columns, n_axes, bars = strip.columns, screen.whiteners.shape[1], load_strip(strip.bars, (0,))
+    n_kept = first
+    for slot in range(first, end):
+        k = item(strip.survivors, (slot,))
+        score = item(strip.constants, (k,)) - item(screen.terms, (k, 0)) * load_strip(columns, (n_axes, 0))
+        n_kept += _noted(strip, n_kept, k, _less_squares(screen, screen.corners, k, 0, columns, score), bars)
+    for i in range(BLOCK, n_axes, BLOCK):
+        end, n_kept = n_kept, first
+        for slot in range(first, end):
+            k, score = item(strip.survivors, (slot,)), load_strip(strip.screened, (slot, 0))
+            n_kept += _noted(strip, n_kept, k, _less_squares(screen, screen.whiteners, k, i, columns, score), bars)
+    return n_kept
 
 
 @inner
@@ -109,26 +120,34 @@ def _raise_bars(strip: _Strip, n_survivors: int, margin: float) -> int:
 
 
 @inner
-def _screen(screen: Screening, strip: _Strip) -> int:
-    """Find each row's bar, and the components that pass any. Return their number."""
+def _screen(screen: Screening, strip: _Strip, n_likely: int) -> int:
+    """Find each row's bar, and the components that pass any. Return their number.
+
+    The last strip's survivors go first, since they raise the bars for the rest.
+    """
+    n_components = len(strip.constants)
     store(strip.bars, (0,), splat_strip(strip.bars, -np.inf))
-    start, end, n_survivors = 0, _FIRST_STAGE, 0
-    while start < len(strip.order):
-        n_survivors = _screen_some(screen, strip, start, smaller(end, len(strip.order)), n_survivors)
-        start, end, n_survivors = end, 3 * end, _raise_bars(strip, n_survivors, screen.margin)
+    for k in range(n_components):
+        strip.constants[k] = item(screen.constants, (k,))
+    n_likely = _sift(screen, strip, 0, n_likely)
+    for slot in range(n_likely):
+        strip.constants[strip.survivors[slot]] = -np.inf
+    start, end, n_survivors = 0, _FIRST_STAGE, _raise_bars(strip, n_likely, screen.margin)
+    while start < n_components:
+        size = smaller(end, n_components) - start
+        for i in range(size):
+            strip.survivors[np.uintp(n_survivors + i)] = start + i
+        n_survivors = _raise_bars(strip, _sift(screen, strip, n_survivors, n_survivors + size), screen.margin)
+        start, end = end, _STAGE_GROWTH * end
     return n_survivors
 
 
 @inner
 def _score_candidates(components: Quadratics, constants: Array, strip: _Strip, work: Rowwise, n_survivors: int) -> None:
     """Component by component, which stay in cache meanwhile."""
-    bars, n_used = load_strip(strip.bars, (0,)), 0
+    bars = load_strip(strip.bars, (0,))
     for slot in range(n_survivors):
-        position, rows = strip.survivors[slot], lanes_above(load_strip(strip.screened, (slot, 0)), bars)
-        k = strip.order[position]
-        if rows:
-            strip.order[position], strip.order[n_used] = strip.order[n_used], k
-            n_used += 1
+        k, rows = strip.survivors[slot], lanes_above(load_strip(strip.screened, (slot, 0)), bars)
         while rows:
             t = trailing_zeros(rows)
             rows &= rows - 1
@@ -165,7 +184,7 @@ def _e_step(
     work: Rowwise,
     rows: tuple[Array, Array, Array, Array],
 ) -> float:
-    (values, points, weights, order), bound = rows, 0.0
+    (values, points, weights, order), bound, n_survivors = rows, 0.0, 0
     for start in range(0, len(order), _STRIP_ROWS):
         n_rows = smaller(_STRIP_ROWS, len(order) - start)
         for t in range(_STRIP_ROWS):
@@ -174,10 +193,11 @@ def _e_step(
                 work.values[t, j] = values[source, j]
             for j in range(points.shape[1]):
                 strip.columns[j, t] = item(points, (source, j))
-        _score_candidates(components, constants, strip, work, _screen(screen, strip))
+        n_survivors = _screen(screen, strip, n_survivors)
+        _score_candidates(components, constants, strip, work, n_survivors)
         for t in range(n_rows):
-            if strip.n_listed[t] == 0:  # too far out for float32. Any component gives a lower bound
-                k = strip.order[0]
+            if strip.n_listed[t] == 0:
+                k = screen.fallback
                 strip.candidates[t, 0], strip.n_listed[t] = k, 1
                 strip.scores[t, 0] = constants[k] - 0.5 * row_distance(components, k, work, t)
             weight = weights[order[start + t]]
@@ -200,9 +220,9 @@ def add_shortlisted(
     n_components, listed = len(constants), (_STRIP_ROWS, n_candidates)
     strip = _Strip(
         columns=aligned_zeros((rows[1].shape[1], _STRIP_ROWS), np.float32),
-        order=np.argsort(-constants, kind="stable"),
-        survivors=np.zeros(n_components, np.intp),
-        screened=aligned_zeros((n_components, _STRIP_ROWS), np.float32),
+        constants=screen.constants.copy(),
+        survivors=np.zeros(2 * n_components, np.intp),
+        screened=aligned_zeros((n_components + 1, _STRIP_ROWS), np.float32),
         bars=aligned_zeros((_STRIP_ROWS,), np.float32),
         n_listed=np.zeros(_STRIP_ROWS, np.intp),
         candidates=np.zeros(listed, np.intp),

@@ -15,6 +15,7 @@ from daskem.models.mixture import Mixture
 from daskem.models.parameters import MixtureParameters, MixtureStatistics
 from daskem.protocols import Footprint
 from daskem.records import Array, Record, Tree
+from daskem.runtime.threads import map_in_threads
 
 _AXES = 16
 _OFF_AXES = 0.3
@@ -24,7 +25,7 @@ _MARGIN, _EXACT_MARGIN = 40.0, 15.0
 _FEWEST_CANDIDATES, _GROWTH = 8, 1.4
 _COST = 4
 """A candidate costs as much as so many components of a dense E-step."""
-_TRIAL_ROWS, _ROWS_AT_ONCE = 4096, 2**15
+_TRIAL_ROWS, _PIECE_ROWS, _ROWS_AT_ONCE = 4096, 1024, 2**15
 _TOLERATED_ROUNDING = 0.5
 
 
@@ -35,35 +36,35 @@ class MarginalScreen(Record):
     scales: Array
     axes: Array
     whiteners: Array
+    constants: Array
     terms: Array
 
     @staticmethod
     def of(family: QuadraticFamily[Tree, Tree], params: MixtureParameters) -> "MarginalScreen":
         means, weights = params.components.means, params.weights
-        (n_components, n_features), variances = (
-            means.shape,
-            np.broadcast_to(family.variances(params.components), means.shape),
-        )
+        n_components, n_features = means.shape
+        variances = np.broadcast_to(family.variances(params.components), means.shape)
         origin, scales = weights @ means, np.exp(-weights @ np.log(variances) / 2)
         offsets, n_axes = (means - origin) * scales, min(_AXES, n_features)
         axes = _leading_axes(offsets * np.sqrt(weights)[:, None], n_axes)
         covariances, centres = family.projected(params.components, axes * scales[:, None]), offsets @ axes
         whiteners = np.linalg.inv(np.linalg.cholesky(covariances + 1e-9 * covariances * np.eye(n_axes)))
-        terms = np.zeros((n_components, (width := round_up(n_axes)) + 2))
-        terms[:, 2 : 2 + n_axes] = np.einsum("kij,kj->ki", whiteners, centres) / 2**0.5
-        terms[:, 0] = params.log_weights + np.log(whiteners.diagonal(axis1=1, axis2=2)).sum(axis=1)
+        terms = np.zeros((n_components, (width := round_up(n_axes)) + 1))
+        terms[:, 1 : 1 + n_axes] = np.einsum("kij,kj->ki", whiteners, centres) / 2**0.5
+        constants = params.log_weights + np.log(whiteners.diagonal(axis1=1, axis2=2)).sum(axis=1)
         if n_others := n_features - n_axes:
             in_all = np.vecdot(offsets, offsets) + variances @ scales**2
             on_axes = np.vecdot(centres, centres) + np.trace(covariances, axis1=1, axis2=2)
             off_axes = np.maximum(in_all - on_axes, 1e-6 * in_all) / n_others
-            terms[:, 1] = _OFF_AXES / 2 / off_axes
-            terms[:, 0] -= _OFF_AXES / 2 * n_others * np.log(off_axes)
+            terms[:, 0] = _OFF_AXES / 2 / off_axes
+            constants -= _OFF_AXES / 2 * n_others * np.log(off_axes)
         whiteners = np.broadcast_to(np.tril(whiteners) / 2**0.5, (n_components, n_axes, n_axes))
         return MarginalScreen(
             origin,
             scales,
             padded(axes, (n_features, width + 1), float),
             padded(whiteners, (n_components, width, width), SINGLE),
+            constants.astype(SINGLE),
             terms.astype(SINGLE),
         )
 
@@ -76,13 +77,9 @@ class MarginalScreen(Record):
             return np.asarray(np.nan_to_num(points.astype(SINGLE, copy=False), copy=False).clip(-1e30, 1e30))
 
     def for_kernels(self, n_candidates: int) -> Screening:
-        sees_all = len(self.origin) <= _AXES
-        return Screening(
-            self.whiteners,
-            self.whiteners[:, :BLOCK, :BLOCK].copy(),
-            self.terms,
-            _EXACT_MARGIN if sees_all else _MARGIN + n_candidates,
-        )
+        corners, heaviest = self.whiteners[:, :BLOCK, :BLOCK].copy(), int(self.constants.argmax())
+        margin = _EXACT_MARGIN if len(self.origin) <= _AXES else _MARGIN + n_candidates
+        return Screening(self.whiteners, corners, self.constants, self.terms, heaviest, margin)
 
 
 def _leading_axes(rows: Array, count: int) -> Array:
@@ -130,18 +127,14 @@ class ShortlistMixture(Mixture):
         family, screen, bound = self.family, params.screen, 0.0
         is_single = block.stored.dtype == SINGLE and family.single_error(params.components) < _TOLERATED_ROUNDING
         components = family.kept_quadratics(params.components, dtype := SINGLE if is_single else DOUBLE)
-        constants, sums = (
-            family.constants(params.components, dtype) + params.log_weights,
-            QuadraticSums.zeros(components),
-        )
+        constants = family.constants(params.components, dtype) + params.log_weights
+        sums, screening = QuadraticSums.zeros(components), screen.for_kernels(params.n_candidates)
         for start in range(0, len(block), _ROWS_AT_ONCE):
             rows = block[start : start + _ROWS_AT_ONCE]
             points = screen.points(values := np.require(rows.stored, dtype, ["C", "W"]))
             order = KDTree(points[:, :BLOCK], 32, compact_nodes=False).indices
             sorted_rows = values, points, rows.weights.copy(), order
-            bound += add_shortlisted(
-                components, constants, sums, screen.for_kernels(params.n_candidates), params.n_candidates, sorted_rows
-            )
+            bound += add_shortlisted(components, constants, sums, screening, params.n_candidates, sorted_rows)
         return MixtureStatistics(sums.counts, family.from_quadratics(params.components, components, sums)), bound
 
     def m_step(self, params: MixtureParameters | None, statistics: MixtureStatistics) -> MixtureParameters:
@@ -157,7 +150,8 @@ class ShortlistMixture(Mixture):
         if self.n_candidates or sample.has_missing:
             return params
         rows, single = sample[:: -(-len(sample) // _TRIAL_ROWS)], Mixture(self.family, 1)
-        exact = rows.weights @ self.score_rows(params, rows)
+        pieces = [rows[start : start + _PIECE_ROWS] for start in range(0, len(rows), _PIECE_ROWS)]
+        exact = sum(map_in_threads(lambda piece: piece.weights @ self.score_rows(params, piece), pieces))
         gain = exact - single._expect(single.from_responsibilities(rows, np.ones((len(rows), 1))), rows)[1]
         listed = params if isinstance(params, Shortlisted) else self._listed(params, _FEWEST_CANDIDATES)
         size = listed.n_candidates

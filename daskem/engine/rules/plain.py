@@ -34,6 +34,7 @@ class Sparing(PlainEM):
     """For crowded models, whose objective may be a bound that falls a little. The last gain decides when to stop."""
 
     def advance(self, run: Run, scored: Scored) -> Run:
-        if run.best is not None and (gain := scored.objective - run.best.objective) < self.stopping.tol > 0:
+        gain = scored.objective - run.best.objective if run.best else math.inf
+        if gain < self.stopping.tol > 0:
             return run.replace(best=scored if gain > 0 else run.best, remaining=max(gain, 0), stop_reason="tol")
-        return super().advance(run, scored)
+        return super().advance(run, scored).replace(remaining=abs(gain))

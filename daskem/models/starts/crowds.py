@@ -1,7 +1,7 @@
 """Starts for mixtures of very many components, in memory that grows with the rows or the components but not both."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -13,9 +13,10 @@ from daskem.models.parameters import MixtureParameters, MixtureStatistics
 from daskem.models.starts.kmeans import draw
 from daskem.models.starts.seeding import standardised, with_every_group
 from daskem.records import Array, Record, Tree, map_children
+from daskem.runtime.threads import map_in_threads
 
-_CELLS = 2**21
-"""Distances that are held at once."""
+_CELLS = 2**18
+"""Distances that a thread holds at once."""
 _ROWS_A_CENTRE, _ROUNDS, _LLOYD_STEPS = 40, 24, 3
 _SPARE = 1.5
 """So many times too many centres are drawn, so that hardly a cluster is left without one, and then merged."""
@@ -27,22 +28,20 @@ _NUDGE = 0.1
 """How far the two halves of a component move apart, as a share of a draw from it."""
 
 
-def _nearest(points: Array, centres: Array) -> tuple[Array, Array]:
-    """Each point's centre, and its squared distance from it."""
-    labels, distances = np.empty(len(points), np.intp), np.vecdot(points, points)
-    for rows, offsets in _distances(points, centres):
-        labels[rows] = offsets.argmin(axis=1)
-        distances[rows] += np.take_along_axis(offsets, labels[rows, None], axis=1)[:, 0]
-    return labels, np.maximum(distances, 0)
+def _nearest(
+    points: Array, centres: Array, costs: Callable[[Array, slice], Array] = lambda distances, rows: distances
+) -> tuple[Array, Array]:
+    """Each point's cheapest centre, and its cost. `costs` makes those of some rows' squared distances."""
+    step = max(_CELLS // len(centres), 256)
+    terms = np.column_stack([-2 * centres, np.vecdot(centres, centres), np.ones_like(centres[:, 0])]).T
 
+    def from_row(start: int) -> tuple[Array, Array]:
+        some = points[rows := slice(start, start + step)]
+        table = costs(np.column_stack([some, np.ones_like(some[:, 0]), np.vecdot(some, some)]) @ terms, rows)
+        return (labels := table.argmin(axis=1)), np.maximum(table[np.arange(len(some)), labels], 0)
 
-def _distances(points: Array, centres: Array) -> Iterator[tuple[slice, Array]]:
-    """Squared, and less each point's own square, for some points at a time."""
-    step, doubled, squares = max(_CELLS // len(centres) // 8, 64), -2 * centres.T, np.vecdot(centres, centres)
-    for start in range(0, len(points), step):
-        offsets = points[start : start + step] @ doubled
-        offsets += squares
-        yield slice(start, start + step), offsets
+    labels, least = zip(*map_in_threads(from_row, range(0, len(points), step)), strict=True)
+    return np.concatenate(labels), np.concatenate(least)
 
 
 def _spread_centres(points: Array, weights: Array, count: int, rng: np.random.Generator) -> Array:
@@ -64,20 +63,31 @@ def _lloyd_step(points: Array, weights: Array, centres: Array) -> tuple[Array, A
     return centres, counts, np.vecdot(offsets := points - centres[labels], offsets)
 
 
+def _partners(centres: Array, counts: Array, seeking: Array) -> tuple[Array, Array]:
+    """For each of some centres, the other with which it would add the least scatter (Ward), and that scatter."""
+    inverses = (1 / counts).astype(centres.dtype)
+
+    def scatters(distances: Array, rows: slice) -> Array:
+        distances /= inverses[seeking[rows], None] + inverses
+        distances[np.arange(len(distances)), seeking[rows]] = np.inf
+        return distances
+
+    return _nearest(centres[seeking], centres, scatters)
+
+
 def _merged(centres: Array, counts: Array, target: int) -> Array:
-    """Merge the pairs that add the least scatter (Ward), a third of those that are left to merge at a time."""
+    """Merge the cheapest pairs, a third of those that are left to merge at a time."""
+    partners, costs, is_stale = np.empty(len(centres), np.intp), np.empty(len(centres)), np.ones(len(centres), bool)
     while len(centres) > target:
-        partners, costs, squares = np.empty(len(centres), np.intp), np.empty(len(centres)), np.vecdot(centres, centres)
-        for rows, offsets in _distances(centres, centres):
-            offsets = (offsets + squares[rows, None]) / (1 / counts[rows, None] + 1 / counts)
-            np.fill_diagonal(offsets[:, rows], np.inf)
-            partners[rows], costs[rows] = offsets.argmin(axis=1), offsets.min(axis=1)
+        partners[is_stale], costs[is_stale] = _partners(centres, counts, np.flatnonzero(is_stale))
         alive, busy = np.ones(len(centres), bool), np.zeros(len(centres), bool)
         for a in np.argsort(costs, kind="stable")[: -(-(len(centres) - target) // 3) * 2]:
             if not busy[pair := [a, partners[a]]].any() and alive.sum() > target:
                 centres[a], counts[a] = np.average(centres[pair], axis=0, weights=counts[pair]), counts[pair].sum()
                 alive[pair[1]], busy[pair] = False, True
-        centres, counts = centres[alive], counts[alive]
+        # A merger hardly makes a better partner for others, so only those that it touches look again.
+        is_stale, partners = (busy | busy[partners])[alive], (np.cumsum(alive) - 1)[partners[alive]]
+        centres, counts, costs = centres[alive], counts[alive], costs[alive]
     return centres
 
 
