@@ -110,7 +110,7 @@ def accumulate_by_feature(plan: Any, sums: Any, tile: Tile, size: int) -> None:
 
 
 @inner
-def gather_claimed(tile: Tile, k: int, size: int) -> int:
+def _gather_claimed(tile: Tile, k: int, size: int) -> int:
     """Copy the rows that component k claims to `tile.gathered`, and their shares to `tile.row`."""
     picks, n_rows = tile.picks, 0
     for t in range(0, size, lanes(tile.shares)):
@@ -127,3 +127,13 @@ def gather_claimed(tile: Tile, k: int, size: int) -> int:
         for t in range(n_rows):
             tile.gathered[j, t] = item(tile.columns, (j, item(picks, (t,))))
     return n_rows
+
+
+@inlined
+def claimed_rows(tile: Tile, k: int, size: int, counts: Array) -> tuple[Array, Array, int]:
+    """Add to component k's count. Return columns that hold the rows which it claims, their shares and their size."""
+    n_claimed, columns = find_claims(tile, k, size, counts), tile.columns
+    # Gathering a row costs about as much as 4 * lanes more features would.
+    if n_claimed * (len(columns) + 4 * lanes(columns)) < size * len(columns):
+        return tile.gathered, tile.row, _gather_claimed(tile, k, size) if n_claimed else 0
+    return columns, tile.shares[k], size

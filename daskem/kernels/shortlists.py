@@ -9,9 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from daskem.kernels.candidates import Rowwise, add_row, row_distance
 from daskem.kernels.jit import inlined, inner, kernel
 from daskem.kernels.products import triangle_times_strip
-from daskem.kernels.stages.quadratics import Quadratics, QuadraticSums, Rowwise, add_row, row_distance
+from daskem.kernels.stages.quadratics import Quadratics, QuadraticSums
 from daskem.kernels.tiles import BLOCK, Array, aligned_zeros, smaller
 from daskem.kernels.vectors import (
     REGISTER_BYTES,

@@ -17,6 +17,7 @@ from daskem.kernels.vectors import REGISTER_BYTES, STRIP, item, lanes, load_ever
 
 Array: TypeAlias = NDArray[Any]
 
+_TILE_BYTES = 2048
 DOUBLE_LANES = REGISTER_BYTES // 8
 BLOCK = 4
 """Kernels work on this many features or components at once, so arrays are padded to a multiple of it."""
@@ -84,6 +85,11 @@ def padded(array: Array, shape: tuple[int, ...], dtype: Any) -> Array:
     return result
 
 
+def tile_width(dtype: np.dtype[Any]) -> int:
+    """An odd number of cache lines a row, or all rows would compete for the same cache sets."""
+    return (_TILE_BYTES + 64) // dtype.itemsize
+
+
 def tile_for(n_features: int, n_components: int, dtype: Any) -> Tile:
     """This thread's tile for the shape."""
     return _tile(n_features, n_components, np.dtype(dtype), threading.get_ident())
@@ -91,10 +97,7 @@ def tile_for(n_features: int, n_components: int, dtype: Any) -> Tile:
 
 @lru_cache(maxsize=16)
 def _tile(n_features: int, n_components: int, dtype: np.dtype[Any], thread: int) -> Tile:
-    capacity = 2048 // dtype.itemsize
-    # An odd number of cache lines a row, or all rows would compete for the same cache sets.
-    width = capacity + 64 // dtype.itemsize
-    features = round_up(n_features)
+    capacity, width, features = _TILE_BYTES // dtype.itemsize, tile_width(dtype), round_up(n_features)
     return Tile(
         capacity=capacity,
         columns=aligned_zeros((features, width), dtype),

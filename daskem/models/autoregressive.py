@@ -15,7 +15,7 @@ from daskem.families.gaussian.family import Gaussian
 from daskem.families.gaussian.moments import Gaussians, Moments
 from daskem.kernels import sweeps
 from daskem.kernels.draws import add_lagged
-from daskem.kernels.stages.quadratics import QuadraticPlan, Quadratics, Rowwise
+from daskem.kernels.stages.quadratics import QuadraticPlan, Quadratics
 from daskem.models.starts.seeding import standardised
 from daskem.protocols import Footprint, InvalidParameters, Missing
 from daskem.records import Array, Record
@@ -78,7 +78,7 @@ class Autoregressive(Family[Autoregressions, Moments]):
         n_components, width = params.centres.shape
         no_lifts = np.zeros((n_components, 0, 1))
         components = Quadratics.of(params.centres, np.ones(width), params.whiteners, no_lifts, (0.0, 1.0), DOUBLE)
-        plan = QuadraticPlan(self.noise.constants(params.noise, DOUBLE), components, Rowwise.of(components))
+        plan = QuadraticPlan.of(self.noise.constants(params.noise, DOUBLE), components)
         sweeps.score(plan, block.stored, out := sweeps.RowResults.allocate(len(block), n_components, ["log_densities"]))
         out.log_densities[block.side[LACKS_LAGS]] = 0
         return out.log_densities

@@ -17,7 +17,8 @@ from daskem.families.gaussian.family import Gaussian
 from daskem.families.gaussian.floors import Floors, find_floors
 from daskem.families.gaussian.optimism import above_cells, with_accidents
 from daskem.kernels.stages.full import LOG_TWO_PI
-from daskem.kernels.stages.quadratics import QuadraticPlan, Quadratics, QuadraticSums, Rowwise
+from daskem.kernels.stages.quadratics import QuadraticPlan, Quadratics, QuadraticSums
+from daskem.kernels.tiles import BLOCK
 from daskem.protocols import Footprint, InvalidParameters, Missing
 from daskem.records import Array, leaves
 
@@ -65,20 +66,20 @@ class Factor(QuadraticFamily[QuadraticPlan, QuadraticSums, Factors, FactorMoment
         return Quadratics.of(params.means, params.noise**-0.5, projections, lifts, (1.0, -1.0), dtype)
 
     def from_quadratics(self, params: Factors, components: Quadratics, sums: QuadraticSums) -> FactorMoments:
-        offsets, spreads = sums.offsets[:, :, : params.means.shape[1]], components.lifts[:, :, 1:]
-        second = np.where(below_diagonal(self.n_factors), sums.latents[:, :, 1:], sums.latents[:, :, 1:].mT)
+        offsets = sums.offsets[:, : 2 + self.n_factors, : params.means.shape[1]]
+        latents, spreads = sums.latents[:, : self.n_factors, : 1 + self.n_factors], components.lifts[:, :, 1:]
+        second = np.where(below_diagonal(self.n_factors), latents[:, :, 1:], latents[:, :, 1:].mT)
         second += sums.counts[:, None, None] * (spreads @ spreads.mT)
         centres = centres_of(params.means, components)
         return FactorMoments(
-            centres, sums.counts, offsets[:, 0], offsets[:, 1], offsets[:, 2:], sums.latents[:, :, 0], second
+            centres, sums.counts, offsets[:, 0], offsets[:, 1], offsets[:, 2:], latents[:, :, 0], second
         )
 
     def plan(self, params: Factors, constants: Array, block: Block) -> QuadraticPlan:
-        components = self.kept_quadratics(params, constants.dtype)
-        return QuadraticPlan(constants, components, Rowwise.of(components))
+        return QuadraticPlan.of(constants, self.kept_quadratics(params, constants.dtype))
 
     def zero_sums(self, plan: QuadraticPlan) -> QuadraticSums:
-        return QuadraticSums.zeros(plan.components)
+        return QuadraticSums.zeros(plan.components, BLOCK)
 
     def collect(self, params: Factors, plan: QuadraticPlan, sums: QuadraticSums) -> FactorMoments:
         return self.from_quadratics(params, plan.components, sums)

@@ -7,7 +7,7 @@ import math
 from typing import NamedTuple
 
 from daskem.kernels.jit import inlined, inner
-from daskem.kernels.products import add_products, find_claims, gather_claimed, triangle_times_strip
+from daskem.kernels.products import add_products, claimed_rows, triangle_times_strip
 from daskem.kernels.tiles import ACCUMULATE, BLOCK, LOG_DENSITIES, Array, Tile
 from daskem.kernels.vectors import (
     STRIP,
@@ -84,14 +84,8 @@ def _centre_and_weigh(
 @inner
 def component_moments(plan: FullPlan, sums: MomentSums, k: int, tile: Tile, size: int) -> None:
     """Only the lower triangle of the second moments is complete."""
-    n_claimed = find_claims(tile, k, size, sums.counts)
-    if n_claimed == 0:
-        return
-    columns, shares = tile.columns, tile.shares[k]
-    # Gathering a row costs about as much as 4 * lanes more features would.
-    if n_claimed * (len(columns) + 4 * lanes(columns)) < size * len(columns):
-        columns, shares, size = tile.gathered, tile.row, gather_claimed(tile, k, size)
-    for i in range(0, len(columns), BLOCK):
+    columns, shares, size = claimed_rows(tile, k, size, sums.counts)
+    for i in range(0, len(columns) if size else 0, BLOCK):
         for j in range(i, i + BLOCK, STRIP):
             _centre_and_weigh(plan.centres, sums, k, i, j, columns, shares, tile, size)
         add_products(sums.second, k, i, tile.weighted, 0, tile.centred, i, size)

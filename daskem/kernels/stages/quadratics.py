@@ -8,20 +8,32 @@ from typing import NamedTuple
 
 import numpy as np
 
-from daskem.kernels.jit import inlined, inner
-from daskem.kernels.products import claimed
-from daskem.kernels.tiles import ACCUMULATE, BLOCK, LOG_DENSITIES, Array, Tile, aligned_zeros, round_up
+from daskem.kernels.jit import inner
+from daskem.kernels.products import add_products, claimed_rows, times_strip
+from daskem.kernels.tiles import (
+    ACCUMULATE,
+    BLOCK,
+    LOG_DENSITIES,
+    Array,
+    Tile,
+    aligned_zeros,
+    padded,
+    round_up,
+    tile_width,
+)
 from daskem.kernels.vectors import (
     REGISTER_BYTES,
     STRIP,
+    add_sums,
     item,
     lanes,
     load,
+    load_rows,
     load_strip,
-    splat,
+    splat_rows,
     splat_strip,
     store,
-    total,
+    store_rows,
 )
 
 GROUP = 5
@@ -62,79 +74,34 @@ class QuadraticSums(NamedTuple):
     """(components, latents, 1 + latents): Σ r z and Σ r z zᵀ."""
 
     @classmethod
-    def zeros(cls, of: Quadratics) -> "QuadraticSums":
-        (n_components, _, width), n_latents = of.table.shape, of.lifts.shape[1]
+    def zeros(cls, of: Quadratics, multiple: int = 1) -> "QuadraticSums":
+        """With the latents padded to a multiple."""
+        (n_components, _, width), n_latents = of.table.shape, round_up(of.lifts.shape[1], multiple)
         offsets = np.zeros((n_components, 2 + n_latents, width))
-        return cls(np.zeros(n_components), offsets, np.zeros((n_components, n_latents, 1 + n_latents)))
-
-
-class Rowwise(NamedTuple):
-    """Scratch space for work on one row at a time, with lanes across its features."""
-
-    values: Array
-    offsets: Array
-    projected: Array
-    latent: Array
-
-    @classmethod
-    def of(cls, components: Quadratics, n_rows: int = 1) -> "Rowwise":
-        _, height, width = components.table.shape
-        values = aligned_zeros((n_rows, width), components.table.dtype)
-        return cls(values, *(aligned_zeros((n,), float) for n in (width, height, height)))
-
-
-@inlined
-def row_distance(components: Quadratics, k: int, work: Rowwise, t: int) -> float:
-    """Of the row `work.values[t]`. It leaves the projections in `work.projected`."""
-    table, values, squares, distance = components.table, work.values, splat(work.values, 0.0), 0.0
-    for j in range(0, values.shape[1] if table.shape[1] == 2 else 0, lanes(values)):
-        v = (load(values, (t, j)) - load(table, (k, 0, j))) * load(table, (k, 1, j))
-        squares += v * v
-    for h in range(2, table.shape[1], GROUP):
-        squares = y0 = y1 = y2 = y3 = y4 = splat(values, 0.0)
-        for j in range(0, values.shape[1], lanes(values)):
-            v = (load(values, (t, j)) - load(table, (k, 0, j))) * load(table, (k, 1, j))
-            squares += v * v
-            y0 += v * load(table, (k, h, j))
-            y1 += v * load(table, (k, h + 1, j))
-            y2 += v * load(table, (k, h + 2, j))
-            y3 += v * load(table, (k, h + 3, j))
-            y4 += v * load(table, (k, h + 4, j))
-        for i, y in enumerate((total(y0), total(y1), total(y2), total(y3), total(y4))):
-            work.projected[h - 2 + i] = y
-            distance += y * y
-    result: float = components.whole * total(squares) + components.part * distance
-    return result
-
-
-@inner
-def add_row(components: Quadratics, sums: QuadraticSums, k: int, work: Rowwise, t: int, share: float) -> None:
-    lifts, offsets, n_latents = components.lifts, work.offsets, components.lifts.shape[1]
-    if n_latents:
-        row_distance(components, k, work, t)
-    sums.counts[k] += share
-    for j in range(len(offsets)):
-        offsets[j] = np.float64(work.values[t, j]) - components.table[k, 0, j]
-    for j in range(0, len(offsets), lanes(offsets)):
-        u = load(offsets, (j,))
-        store(sums.offsets, (k, 0, j), load(sums.offsets, (k, 0, j)) + share * u)
-        store(sums.offsets, (k, 1, j), load(sums.offsets, (k, 1, j)) + share * u * u)
-    for h in range(n_latents):
-        z = item(lifts, (k, h, 0))
-        for i in range(lifts.shape[2] - 1):
-            z += item(lifts, (k, h, 1 + i)) * work.projected[i]
-        work.latent[h], weighted = z, share * z
-        sums.latents[k, h, 0] += weighted
-        for i in range(h + 1):
-            sums.latents[k, h, 1 + i] += weighted * work.latent[i]
-        for j in range(0, len(offsets), lanes(offsets)):
-            store(sums.offsets, (k, 2 + h, j), load(sums.offsets, (k, 2 + h, j)) + weighted * load(offsets, (j,)))
+        return cls(np.zeros(n_components), offsets, np.zeros((n_components, n_latents, n_latents + multiple)))
 
 
 class QuadraticPlan(NamedTuple):
     constants: Array
     components: Quadratics
-    work: Rowwise
+    intercepts: Array
+    slopes: Array
+    """A row's latent vector is `intercepts + slopes @ (x − centre)`."""
+    latents: Array
+    """(1 + latents, rows): scratch space, after a row of ones."""
+    weighted: Array
+
+    @classmethod
+    def of(cls, constants: Array, components: Quadratics) -> "QuadraticPlan":
+        table, lifts, dtype = components.table, components.lifts, constants.dtype
+        shape = len(table), round_up(lifts.shape[1])
+        slopes = lifts[:, :, 1:] @ table[:, 2 : 1 + lifts.shape[2]] * table[:, 1:2]
+        latents, weighted = aligned_zeros((2, shape[1] + BLOCK, tile_width(dtype)), dtype)
+        latents[0] = 1
+        intercepts, slopes = padded(lifts[:, :, 0], shape, dtype), padded(slopes, (*shape, table.shape[2]), dtype)
+        return cls(
+            constants, components, intercepts, slopes, latents, weighted
+        )
 
 
 @LOG_DENSITIES.register(QuadraticPlan)
@@ -161,18 +128,39 @@ def _log_densities(plan: QuadraticPlan, tile: Tile, size: int) -> None:
             store(tile.shares, (k, t), plan.constants[k] - 0.5 * distance)
 
 
+@inner
+def _centre(centres: Array, offsets: Array, k: int, columns: Array, shares: Array, centred: Array, size: int) -> None:
+    """And add the first and second moments of each feature."""
+    for j in range(0, len(columns), STRIP):
+        centre = splat_rows(centres, (k, 0, j))
+        first = second = splat_strip(columns, 0.0)
+        for t in range(0, size, lanes(columns)):
+            u = load_rows(columns, (j, t)) - centre
+            store_rows(centred, (j, t), u)
+            weighted = u * load(shares, (t,))
+            first += weighted
+            second += weighted * u
+        add_sums(offsets, (k, 0, j), first)
+        add_sums(offsets, (k, 1, j), second)
+
+
+@inner
+def _find_latents(plan: QuadraticPlan, k: int, centred: Array, shares: Array, size: int) -> None:
+    for h in range(0, plan.slopes.shape[1], BLOCK):
+        for t in range(0, size, STRIP * lanes(centred)):
+            for i, product in enumerate(times_strip(plan.slopes, k, h, len(centred), centred, t)):
+                z = product + item(plan.intercepts, (k, h + i))
+                store(plan.latents, (1 + h + i, t), z)
+                store(plan.weighted, (h + i, t), z * load_strip(shares, (t,)))
+
+
 @ACCUMULATE.register(QuadraticPlan)
 def _accumulate(plan: QuadraticPlan, sums: QuadraticSums, tile: Tile, size: int) -> None:
-    """Row by row, since with many features a row has few components that claim it."""
-    for start in range(0, size, lanes(tile.shares)):
-        n_claims = 0
-        for k in range(len(plan.constants)):
-            tile.claims[n_claims, 0], tile.claims[n_claims, 1] = k, (bits := claimed(tile, k, start))
-            n_claims += bits != 0
-        for lane in range(lanes(tile.shares) if n_claims else 0):
-            for j in range(len(tile.columns)):
-                plan.work.values[0, j] = item(tile.columns, (j, start + lane))
-            for claim in range(n_claims):
-                if tile.claims[claim, 1] >> lane & 1:
-                    k = tile.claims[claim, 0]
-                    add_row(plan.components, sums, k, plan.work, 0, np.float64(tile.shares[k, start + lane]))
+    for k in range(len(plan.constants)):
+        columns, shares, n_rows = claimed_rows(tile, k, size, sums.counts)
+        if n_rows:
+            _centre(plan.components.table, sums.offsets, k, columns, shares, tile.centred, n_rows)
+            _find_latents(plan, k, tile.centred, shares, n_rows)
+            for h in range(0, plan.slopes.shape[1], BLOCK):
+                add_products(sums.offsets, k, 2 + h, plan.weighted, h, tile.centred, len(columns), n_rows)
+                add_products(sums.latents, k, h, plan.weighted, h, plan.latents, 1 + h + BLOCK, n_rows)
