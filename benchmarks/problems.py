@@ -68,10 +68,8 @@ def uneven(n_rows, n_features, n_components, seed, spread=4):
     """Clusters of very different sizes and widths."""
     rng = np.random.default_rng(seed)
     labels = rng.choice(n_components, n_rows, p=rng.dirichlet(np.full(n_components, 1.0)))
-    means, scales = (
-        spread * rng.normal(size=(n_components, n_features)),
-        np.exp(0.7 * rng.normal(size=(n_components, 1))),
-    )
+    means = spread * rng.normal(size=(n_components, n_features))
+    scales = np.exp(0.7 * rng.normal(size=(n_components, 1)))
     return means[labels] + scales[labels] * rng.normal(size=(n_rows, n_features))
 
 
@@ -104,10 +102,8 @@ def cycle(model, n_rows, n_states, stay=0.1):
 def dynamics(n_rows, n_features, n_states):
     """States with the same mean and the same noise, which differ only in how a step follows the last."""
     rng = np.random.default_rng(6)
-    turns, X = (
-        0.8 * np.linalg.qr(rng.normal(size=(n_states, n_features, n_features)))[0],
-        rng.normal(size=(n_rows, n_features)),
-    )
+    turns = 0.8 * np.linalg.qr(rng.normal(size=(n_states, n_features, n_features)))[0]
+    X = rng.normal(size=(n_rows, n_features))
     for t, state in enumerate(sticky_chain(n_rows, n_states)[1:]):
         X[t + 1] += turns[state] @ X[t]
     return X

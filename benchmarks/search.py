@@ -98,11 +98,9 @@ def main():
 
     def row(problem):
         found = list(outcomes(problem, [0, *range(10)]))[1:]  # the first may compile
-        shortfalls, (_, held_out, seconds, _), theirs = (
-            _shortfalls(problem, found),
-            np.mean(found, axis=0),
-            _peer(problem),
-        )
+        shortfalls = _shortfalls(problem, found)
+        (_, held_out, seconds, _) = np.mean(found, axis=0)
+        theirs = _peer(problem)
         lead, n_close = None if theirs is None else held_out - theirs, int((shortfalls < CLOSE).sum())
         summary[problem.name in KEPT_ASIDE].append(
             (n_close / 10, shortfalls.mean(), np.nan if lead is None else lead, seconds)

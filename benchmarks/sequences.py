@@ -25,10 +25,8 @@ def _dynamax(n_rows, n_features, n_states):
     import jax
     from dynamax.hidden_markov_model import LinearAutoregressiveHMM
 
-    X, model = (
-        jax.numpy.array(make_rows("autoregressive-hmm", n_rows, n_features, n_states)),
-        LinearAutoregressiveHMM(n_states, n_features),
-    )
+    X = jax.numpy.array(make_rows("autoregressive-hmm", n_rows, n_features, n_states))
+    model = LinearAutoregressiveHMM(n_states, n_features)
     (params, properties), inputs = model.initialize(jax.random.key(0)), model.compute_inputs(X)
     state = model.initialize_m_step_state(params, properties)
 
@@ -45,10 +43,8 @@ def _iterations():
     for shape in (200_000, 4, 4), (100_000, 12, 8):
         ours, theirs = (isolated(_iteration, each, "gmm-hmm", *shape) for each in ("daskem", "hmmlearn scaling"))
         yield "GMMHMM, 3 Gaussians a state", *shape[1:], ours, "hmmlearn", theirs, times(theirs / ours)
-        ours, theirs = (
-            isolated(_iteration, "daskem", "autoregressive-hmm", *shape),
-            installed("dynamax") and isolated(_dynamax, *shape),
-        )
+        ours = isolated(_iteration, "daskem", "autoregressive-hmm", *shape)
+        theirs = installed("dynamax") and isolated(_dynamax, *shape)
         yield "AutoregressiveHMM", *shape[1:], ours, "dynamax", theirs or None, times(theirs / ours) if theirs else None
 
 
@@ -124,10 +120,8 @@ def _raster_pass(path):
     model, X = daskem.load(path.with_name("model.npz")), read(0).reshape(4, -1).T
     with ThreadPoolExecutor(2) as pool:
         bare = timed(lambda: sum(map(len, pool.map(read, range(0, 22_528, 256)))))[0] / 22_528**2 * 1e9
-    kernel, whole = (
-        best_time(lambda: model.statistics(X)) / len(X) * 1e9,
-        timed(lambda: model.statistics(path))[0] / 22_528**2 * 1e9,
-    )
+    kernel = best_time(lambda: model.statistics(X)) / len(X) * 1e9
+    whole = timed(lambda: model.statistics(path))[0] / 22_528**2 * 1e9
     return bare, kernel, whole, times(whole / (bare + kernel))
 
 

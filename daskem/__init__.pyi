@@ -6,7 +6,6 @@ from .data import convert as convert
 from .data import describe as describe
 from .data import open as open
 from .engine.fitting import Progress as Progress
-from .estimators.base import DegenerateFitWarning as DegenerateFitWarning
 from .estimators.catalogue import ESTIMATORS as ESTIMATORS
 from .estimators.classifier import MixtureClassifier as MixtureClassifier
 from .estimators.custom import FamilyHMM as FamilyHMM
@@ -36,6 +35,7 @@ from .estimators.results.previews import as_array as as_array
 from .estimators.results.previews import sample_rows as sample_rows
 from .estimators.selection import Selection as Selection
 from .estimators.selection import select as select
+from .estimators.warning import DegenerateFitWarning as DegenerateFitWarning
 from .families.bernoulli import Bernoulli as Bernoulli
 from .families.categorical import Categorical as Categorical
 from .families.factor.family import Factor as Factor

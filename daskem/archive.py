@@ -12,7 +12,7 @@ from numpy.lib.npyio import NpzFile
 
 from daskem.drafts import drafted
 from daskem.records import Array, Record, Tree
-from daskem.remote.paths import PathLike, locate
+from daskem.remote.paths import PathLike, StorageOptions, locate
 
 FORMAT_VERSION = 1
 
@@ -84,6 +84,13 @@ def write(path: PathLike, kind: str, content: dict[str, Tree]) -> None:
                 os.fsync(file.fileno())
         except OSError as error:
             raise OSError(error.errno, f"Cannot write the {kind} {path}: {error.strerror or error}") from error
+
+
+def write_model(content: dict[str, Tree], path: PathLike, overwrite: bool, storage_options: StorageOptions) -> None:
+    path = locate(path, storage_options)
+    if not overwrite:
+        refuse_to_replace_other_files(path, "model")
+    write(path, "model", content)
 
 
 def refuse_to_replace_other_files(path: PathLike, kind: str) -> None:

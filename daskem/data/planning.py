@@ -72,9 +72,14 @@ def rows_per_part(n_rows: int, row_bytes: int, *, in_memory: bool = False) -> in
     return max(1, min(most, max(n_rows // FEWEST_PARTS, SMALLEST_PART_BYTES // row_bytes)))
 
 
+def _extents(shape: Sequence[int], units: Units) -> list[int]:
+    """Of the largest unit."""
+    return [min(unit, size) if isinstance(unit, int) else max(unit) for size, unit in zip(shape, units, strict=True)]
+
+
 def plan_grid(shape: Sequence[int], units: Units, n_rows: int) -> Grid:
     """Batch whole units into parts of up to `n_rows` rows. The last axis fills first, to keep C order."""
-    extents = [min(unit, size) if isinstance(unit, int) else max(unit) for size, unit in zip(shape, units, strict=True)]
+    extents = _extents(shape, units)
     grid: list[Sequence[int]] = []
     for axis in reversed(range(len(shape))):
         room = n_rows // prod(extents[:axis] + extents[axis + 1 :])
@@ -88,9 +93,7 @@ def plan_grid(shape: Sequence[int], units: Units, n_rows: int) -> Grid:
 def plan_sequences(shape: Sequence[int], units: Units, n_rows: int) -> Grid:
     """Parts with the whole last axis. Where that takes too many whole chunks, they are cut, and so read repeatedly."""
     *others, n_steps = shape
-    extents = [
-        min(unit, size) if isinstance(unit, int) else max(unit) for size, unit in zip(others, units, strict=False)
-    ]
+    extents = _extents(others, units[:-1])
     room, cut = max(n_rows // n_steps, 1), list(units[:-1])
     if prod(extents) > room:
         room *= _CUT_PART_FACTOR

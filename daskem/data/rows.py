@@ -13,7 +13,7 @@ from daskem.blocks import Block
 from daskem.records import Array, Record
 
 if TYPE_CHECKING:
-    from daskem.data.opening import Opening
+    from daskem.data.finding import Opening
 
 Data: TypeAlias = object
 """Anything that `daskem.open` takes."""
@@ -202,3 +202,11 @@ def other_features(rows: Rows, difference: str) -> ValueError:
     if rows.shape is not None and len(rows.shape) > 1:
         difference += " If they lie along another axis, name it with `feature_dims` (--feature-dims)."
     return ValueError(difference)
+
+
+def matched(rows: Rows, n_features: int, reader: str) -> Rows:
+    if rows.n_features != n_features:
+        raise other_features(
+            rows, f"X has {rows.n_features} features, but {reader} is expecting {n_features} features as input."
+        )
+    return rows

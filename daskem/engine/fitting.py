@@ -35,6 +35,11 @@ _AMPLE_ROWS = 500
 """For each component of a crowded model. More make a pass dearer, and so do not lower what it has to gain."""
 
 
+def given_start(params: Tree, *unused: object) -> Tree:
+    """With its parameters bound, it is a `Start`."""
+    return params
+
+
 @dataclass(frozen=True)
 class Problem:
     model: Model

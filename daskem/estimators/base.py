@@ -1,11 +1,6 @@
 """What all estimators share: settings, fitting, the record of a fit, and saving."""
 
-import copy
-import itertools
 import math
-import sys
-import traceback
-import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
@@ -23,7 +18,7 @@ from daskem.data import Rows
 from daskem.data.assembly import SAMPLE_WEIGHT
 from daskem.data.labels import in_feature_order
 from daskem.data.opening import with_columns
-from daskem.data.rows import Data, other_features
+from daskem.data.rows import Data, matched
 from daskem.data.transformed import Transform, Transformed
 from daskem.engine.checkpoint import Checkpoint
 from daskem.engine.fitting import Algorithm, Fit, Fitting, Problem, Progress, Start
@@ -32,7 +27,7 @@ from daskem.engine.passes.dataset import Dataset, fit_resources
 from daskem.engine.passes.screening import Screen
 from daskem.estimators import display
 from daskem.estimators.docstrings import with_inherited_entries
-from daskem.estimators.preprocessing import Preprocess, preprocessed
+from daskem.estimators.preprocessing import preprocessed
 from daskem.estimators.settings import (
     BOOLEAN,
     FUNCTION,
@@ -40,16 +35,16 @@ from daskem.estimators.settings import (
     PATH,
     SEED,
     generator,
-    instance,
     integer,
     number,
     one_of,
     setting,
 )
+from daskem.estimators.warning import DegenerateFitWarning, warn
 from daskem.learned import knowing, learned_by
 from daskem.protocols import Model
 from daskem.records import Array, Record, Seed, Tree
-from daskem.remote.paths import PathLike, StorageOptions, locate
+from daskem.remote.paths import PathLike, StorageOptions
 
 ModelKind = TypeVar("ModelKind", bound=Model, default=Model, covariant=True)
 
@@ -58,10 +53,6 @@ _NOT_CONVERGED = {
     "objective_fell": "an iteration lowered the objective, which EM cannot do. The parameters before it were kept",
     "not_finite": "an iteration made the objective NaN or infinite. The parameters before it were kept",
 }
-
-
-class DegenerateFitWarning(UserWarning):
-    """The fit is valid, but components or columns carry less than it seems."""
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -272,7 +263,8 @@ class Estimator(BaseEstimator, ABC, Generic[ModelKind]):  # type: ignore[misc]
     def _open(self, X: Data, sample_weight: Data = None) -> Rows:
         """Data for the fitted model, read as its own was, with features matched by name where both have names."""
         self._require_fit()
-        rows, transform = weighted(X, sample_weight, self), getattr(self, "preprocess_", None)
+        rows = with_columns(data.open(X, like=self), (SAMPLE_WEIGHT, sample_weight))
+        transform = getattr(self, "preprocess_", None)
         if transform is None or (isinstance(rows, Transformed) and rows.change is transform):
             return matched(rows, self._n_features(), type(self).__name__)
         return Transformed(matched(rows, self.n_features_in_, type(self).__name__), transform)
@@ -310,7 +302,7 @@ class Estimator(BaseEstimator, ABC, Generic[ModelKind]):  # type: ignore[misc]
         `storage_options` go to fsspec for a URL.
         """
         self._require_fit()
-        save_model(self._content(), path, overwrite, storage_options)
+        archive.write_model(self._content(), path, overwrite, storage_options)
 
     def _content(self) -> dict[str, Tree]:
         return {
@@ -357,66 +349,9 @@ class Estimator(BaseEstimator, ABC, Generic[ModelKind]):  # type: ignore[misc]
         return tags
 
 
-@dataclass(eq=False, repr=False, kw_only=True)
-class RealValued(Estimator[ModelKind]):
-    """Estimators of real values.
-
-    Parameters
-    ----------
-    preprocess : Preprocess, optional
-        Transform the rows as they are read. Parameters, scores and samples are those of the transformed rows.
-
-    Attributes
-    ----------
-    preprocess_
-        With `preprocess`: the `mean` and `scale` of each feature, and the `projections` with their `axes`.
-    """
-
-    preprocess: Preprocess | None = setting(None, instance("a daskem.Preprocess", Preprocess) | NONE)
-
-    def without_preprocess(self, X: Data) -> tuple[Self, Rows]:
-        """The fitted model as one of transformed rows, and the data as those."""
-        rows, twin = self._open(X), copy.copy(self)
-        if transform := twin.__dict__.pop("preprocess_", None):
-            twin.preprocess, twin.n_features_in_, twin.reading_ = None, transform.n_features, None
-            twin.__dict__.pop("feature_names_in_", None)
-            twin.__dict__ |= {"feature_names_in_": np.array(transform.names, object)} if transform.names else {}
-        return twin, rows
-
-
-def save_model(content: dict[str, Tree], path: PathLike, overwrite: bool, storage_options: StorageOptions) -> None:
-    path = locate(path, storage_options)
-    if not overwrite:
-        archive.refuse_to_replace_other_files(path, "model")
-    archive.write(path, "model", content)
-
-
-def warn(message: str, category: type[Warning]) -> None:
-    """Point at the user's line, however deep in daskem the warning arises."""
-    modules = (frame.f_globals.get("__package__") or "" for frame, _ in traceback.walk_stack(sys._getframe()))
-    depth = sum(1 for _ in itertools.takewhile(lambda name: name.partition(".")[0] == "daskem", modules))
-    warnings.warn(message, category, stacklevel=depth + 1)
-
-
 def information(criterion: str, log_likelihood: float, weight: float, n_parameters: int) -> float:
     """AIC or BIC, from totals over the rows."""
     return float((math.log(weight) if criterion == "bic" else 2) * n_parameters - 2 * log_likelihood)
-
-
-def given_start(params: Tree, *unused: object) -> Tree:
-    return params
-
-
-def weighted(X: Data, sample_weight: Data, like: Estimator | None = None) -> Rows:
-    return with_columns(data.open(X, like=like), (SAMPLE_WEIGHT, sample_weight))
-
-
-def matched(rows: Rows, n_features: int, reader: str) -> Rows:
-    if rows.n_features != n_features:
-        raise other_features(
-            rows, f"X has {rows.n_features} features, but {reader} is expecting {n_features} features as input."
-        )
-    return rows
 
 
 def _listed(value: object) -> Tree:

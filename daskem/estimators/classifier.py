@@ -11,21 +11,21 @@ from sklearn.base import BaseEstimator, ClassifierMixin, clone
 from sklearn.exceptions import DataConversionWarning, NotFittedError
 from sklearn.utils import Tags
 
-from daskem import data
+from daskem import archive, data
 from daskem.blocks import Block
 from daskem.data.opening import with_columns
-from daskem.data.rows import Data, Label, Output, RowResult, Rows
+from daskem.data.rows import Data, Label, Output, RowResult, Rows, matched
 from daskem.data.transformed import Transformed
 from daskem.engine.groups import fit_groups, sample_groups
 from daskem.engine.passes.grouping import GROUPS
 from daskem.engine.passes.sampling import Sample
 from daskem.engine.passes.screening import Place, Screen
 from daskem.estimators import display
-from daskem.estimators.base import matched, save_model, warn
 from daskem.estimators.mixtures.base import MixtureEstimator, score_part
 from daskem.estimators.mixtures.gaussian import GaussianMixture
 from daskem.estimators.results.labelling import Labelling, map_screened
 from daskem.estimators.settings import checked_probabilities
+from daskem.estimators.warning import warn
 from daskem.families.family import Family
 from daskem.models.mixture import Mixture
 from daskem.models.parameters import MixtureParameters
@@ -164,7 +164,7 @@ class MixtureClassifier(Labelling, ClassifierMixin, BaseEstimator):  # type: ign
             "state": state,
             "estimators": [each._content() for each in self.estimators_],
         }
-        save_model(content, path, overwrite, storage_options)
+        archive.write_model(content, path, overwrite, storage_options)
 
     def to_dict(self) -> dict[str, Tree]:
         """The classes, their shares and their mixtures, as lists and numbers for JSON."""

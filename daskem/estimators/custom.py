@@ -9,8 +9,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from daskem.data.rows import Data
-from daskem.engine.fitting import Fit, Start
-from daskem.estimators.base import given_start
+from daskem.engine.fitting import Fit, Start, given_start
 from daskem.estimators.hmm.base import HMMEstimator
 from daskem.estimators.independent import IndependentRowsEstimator
 from daskem.estimators.mixtures.base import MixtureEstimator

@@ -14,9 +14,9 @@ from daskem.blocks import KNOWN_LABELS
 from daskem.data import Rows
 from daskem.data.assembly import SAMPLE_WEIGHT
 from daskem.data.opening import with_columns
-from daskem.data.rows import Data
+from daskem.data.rows import Data, matched
 from daskem.data.transformed import Transformed
-from daskem.engine.fitting import Fit, Fitting, Problem, Start
+from daskem.engine.fitting import Fit, Fitting, Problem, Start, given_start
 from daskem.engine.loop import Run, Scored, no_rows_message
 from daskem.engine.passes.dataset import Dataset, fit_resources, sample_capacity
 from daskem.engine.passes.evaluation import Evaluation, Request, e_step_job
@@ -24,7 +24,7 @@ from daskem.engine.passes.evidence import Evidence, amount
 from daskem.engine.passes.grouping import GROUPS, ByGroup
 from daskem.engine.passes.stream import Stream, evaluate_batch
 from daskem.engine.rules.stepwise import Stepwise
-from daskem.estimators.base import Estimator, ModelKind, given_start, information, matched
+from daskem.estimators.base import Estimator, ModelKind, information
 from daskem.estimators.settings import BOOLEAN, check_settings, integer, number, setting
 from daskem.records import Record, Tree
 

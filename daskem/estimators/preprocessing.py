@@ -123,11 +123,7 @@ def _principal(features: Array, covariance: Array, settings: Preprocess) -> Proj
     variances, axes = np.linalg.eigh(covariance)
     shares, axes = np.maximum(variances[::-1], 0) / (variances.sum() or 1), axes[:, ::-1]
     wanted: Tree = settings.pca
-    count = (
-        int(wanted)
-        if isinstance(wanted, Integral)
-        else min(int(np.searchsorted(shares.cumsum(), wanted, "right")) + 1, len(shares))
-    )
+    count = int(wanted if isinstance(wanted, Integral) else np.searchsorted(shares.cumsum()[:-1], wanted, "right") + 1)
     if count > len(features) and not settings.per_variable:
         raise ValueError(f"pca is {count}, but the data has only {len(features)} features.")
     axes = axes[:, :count]

@@ -16,15 +16,16 @@ from scipy.special import entr
 from daskem.blocks import Block
 from daskem.data.rows import Data
 from daskem.engine.checkpoint import Checkpoint
-from daskem.engine.fitting import Fit, Fitting, Problem
+from daskem.engine.fitting import Fit, Fitting, Problem, given_start
 from daskem.engine.passes.dataset import Dataset
 from daskem.engine.passes.evaluation import Request
 from daskem.engine.passes.jobs import Listing
 from daskem.engine.passes.screening import Holdout, Place
 from daskem.estimators import display
-from daskem.estimators.base import DegenerateFitWarning, Estimator, given_start, information, warn
+from daskem.estimators.base import Estimator, information
 from daskem.estimators.settings import check_settings
 from daskem.estimators.shared_starts import SharedStarts
+from daskem.estimators.warning import DegenerateFitWarning, warn
 from daskem.families.gaussian.covariance import MCLUST_NAMES, PLAIN_NAMES
 from daskem.models.mixture import Mixture
 from daskem.records import Array, Tree

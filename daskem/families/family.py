@@ -94,10 +94,8 @@ class Family(Fittable[Params], Generic[Params, Sums]):
 
     def score(self, params: Params, log_weights: Array, block: Block, wanted: Collection[str]) -> dict[str, Array]:
         """A mixture's "probabilities", "scores", "labels" or "confidences" of each row."""
-        out, plan = (
-            sweeps.RowResults.allocate(len(block), len(log_weights), wanted),
-            sweeps.GivenPlan(log_weights + 0.0),
-        )
+        out = sweeps.RowResults.allocate(len(block), len(log_weights), wanted)
+        plan = sweeps.GivenPlan(log_weights + 0.0)
         for start in range(0, len(block), _ROWS_AT_ONCE):
             rows = slice(start, start + _ROWS_AT_ONCE)
             densities = np.asarray(self.log_density(params, block[rows]))

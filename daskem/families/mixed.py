@@ -84,9 +84,8 @@ class Mixed(Family[dict[str, Tree], dict[str, Tree]]):
         return np.array([asked.get(j, kind) for j, kind in enumerate(usual)])
 
     def log_density(self, params: dict[str, Tree], block: Block) -> Array:
-        result: Array = reduce(
-            np.add, self._of_parts(block, lambda kind, family, own: family.log_density(params[kind], own)).values()
-        )
+        parts = self._of_parts(block, lambda kind, family, own: family.log_density(params[kind], own))
+        result: Array = reduce(np.add, parts.values())
         return result
 
     def statistics(self, params: dict[str, Tree] | None, block: Block, responsibilities: Array) -> dict[str, Tree]:
@@ -113,9 +112,8 @@ class Mixed(Family[dict[str, Tree], dict[str, Tree]]):
         each: dict[str, Tree] = {
             kind: family.natural_parameters(params[kind], like[kind]) for kind, family, _ in self._parts()
         }
-        return np.sum([constants for constants, _ in each.values()], axis=0), {
-            kind: factors for kind, (_, factors) in each.items()
-        }
+        constants = np.sum([own for own, _ in each.values()], axis=0)
+        return constants, {kind: factors for kind, (_, factors) in each.items()}
 
     def n_parameters(self, params: dict[str, Tree]) -> int:
         return sum(family.n_parameters(params[kind]) for kind, family, _ in self._parts())
@@ -127,9 +125,8 @@ class Mixed(Family[dict[str, Tree], dict[str, Tree]]):
         return np.asarray(sum(family.optimism(params[kind], counts) for kind, family, _ in self._parts()))
 
     def collapsed(self, params: dict[str, Tree], n_components: int) -> Array:
-        return np.asarray(
-            np.any([family.collapsed(params[kind], n_components) for kind, family, _ in self._parts()], axis=0)
-        )
+        each = [family.collapsed(params[kind], n_components) for kind, family, _ in self._parts()]
+        return np.asarray(np.any(each, axis=0))
 
     def moments(self, params: dict[str, Tree]) -> tuple[Array, Array]:
         order = np.argsort(np.concatenate(list(self.columns.values())))

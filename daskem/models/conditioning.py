@@ -64,9 +64,7 @@ def unobserved(model: Mixture, params: MixtureParameters, sample: Block) -> Arra
     for start in range(0, len(sample), 4096):
         rows = sample[start : start + 4096]
         shares = (model.score(params, rows, ["probabilities"])["probabilities"] * rows.weights[:, None]).T
-        counts, observations = (
-            counts + shares.sum(axis=1, keepdims=True),
-            observations + shares @ ~np.isnan(rows.values),
-        )
+        counts = counts + shares.sum(axis=1, keepdims=True)
+        observations = observations + shares @ ~np.isnan(rows.values)
     result: Array = observations < np.clip(counts / 20, np.minimum(counts / 2, 2), sample.n_features + 2)
     return result

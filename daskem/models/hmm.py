@@ -13,7 +13,7 @@ from scipy.special import xlogy
 from daskem.blocks import CONTINUES, STARTS, Block, Survey
 from daskem.families.discrete import proportions
 from daskem.families.family import Family
-from daskem.models.inference import Context, Inference, Smoothed, connect
+from daskem.models.inference import Context, Inference, Smoothed, breaks_of, connect
 from daskem.models.mixture import Mixture
 from daskem.models.parameters import MixtureParameters, log_or_minus_infinity
 from daskem.models.starts.seeding import partitions, without_holes
@@ -95,8 +95,7 @@ class HMM(SequenceModel[HMMParameters, HMMStatistics]):
         self, params: HMMParameters, block: Block, context: Context | None = None
     ) -> tuple[HMMStatistics, float]:
         def sums(segment: Smoothed) -> tuple[HMMStatistics, float]:
-            rows, observed = segment.rows.without_gaps(), segment.rows.observed
-            shares = segment.posteriors if observed is None else segment.posteriors[observed]
+            rows, shares = segment.rows.without_gaps(), _observed(segment.rows, segment.posteriors)
             if rows.stored_weights is not None:
                 shares = shares * rows.stored_weights[:, None]
             emissions = self.family.statistics(params.emissions, rows, shares)
@@ -154,10 +153,7 @@ class HMM(SequenceModel[HMMParameters, HMMStatistics]):
         n, pairs = self.n_states, count_pairs(labels, self.n_states) + 1 / self.n_states
         runs_one_way = "transmat" in self.given and not np.tril(self.given["transmat"], -1).any()
         if self.given.keys() & {"startprob", "transmat"} and not (self.keeps_numbers or runs_one_way):
-            starting = (np.asarray(sample.breaks) == STARTS)[
-                slice(None) if sample.observed is None else sample.observed
-            ]
-            firsts = np.bincount(labels[starting], minlength=n)
+            firsts = np.bincount(labels[_observed(sample, breaks_of(sample) == STARTS)], minlength=n)
             order = np.argsort(best_numbers(pairs, firsts, self.given.get("startprob"), self.given.get("transmat")))
             single, rows = Mixture(self.family, n), sample.without_gaps()
             shares = single.score(mixture, rows, ["probabilities"])["probabilities"]
@@ -173,11 +169,7 @@ class HMM(SequenceModel[HMMParameters, HMMStatistics]):
         rows = sample.without_gaps()
         if len(rows) < self.n_states:
             raise ValueError(f"Found only {len(rows)} sample(s) for n_components={self.n_states}. Use fewer states.")
-        points, by_window = without_holes(self.family.coordinates(rows)), {}
-        ages = np.arange(len(sample)) - np.maximum.accumulate(
-            np.arange(len(sample)) * (np.asarray(sample.breaks) == STARTS)
-        )
-        ages = ages if sample.observed is None else ages[sample.observed]
+        points, ages, by_window = without_holes(self.family.coordinates(rows)), _ages(sample), {}
         for window in itertools.cycle(_WINDOWS):
             if window == _BY_NEIGHBOURS and self.n_states > 1:
                 labels = by_neighbours(points, self.n_states, rng)
@@ -219,6 +211,16 @@ class HMM(SequenceModel[HMMParameters, HMMStatistics]):
             MixtureParameters.of(counts / counts.sum(), params.emissions), rows, rng, partial(refine, model=mixture)
         ):
             yield self._from_mixture(moved, sample)
+
+
+def _observed(rows: Block, values: Array) -> Array:
+    return values if rows.observed is None else values[rows.observed]
+
+
+def _ages(sample: Block) -> Array:
+    """For each observed row, how many lie between it and the last start."""
+    numbers = np.arange(len(sample))
+    return _observed(sample, numbers - np.maximum.accumulate(numbers * (breaks_of(sample) == STARTS)))
 
 
 def _distributions(counts: Array, previous: Array, floor: float) -> Array:

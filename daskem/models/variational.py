@@ -104,12 +104,10 @@ class VariationalMixture(Mixture):
         return self.prior.concentration + counts
 
     def m_step(self, params: MixtureParameters | None, statistics: MixtureStatistics) -> Posterior:
-        prior, structure, counts, moments = (
-            self.prior,
-            self.family.structure,
-            statistics.counts,
-            statistics.components,
-        )
+        prior = self.prior
+        structure = self.family.structure
+        counts = statistics.counts
+        moments = statistics.components
         if not counts.min() >= 0:
             raise InvalidParameters("A component has a negative count")
         n_components, n_features = moments.first.shape

@@ -45,10 +45,8 @@ def label_map(
     labels, dims = model.classify(rows)["label"] if hasattr(model, "classes_") else model.predict(rows), rows.dims
     if rows.result_axes:  # the steps go first
         order = np.roll(np.argsort(rows.result_axes), 1).tolist()
-        labels, dims = (
-            labels.transpose(*([labels.dims[axis] for axis in order] if hasattr(labels, "dims") else order)),
-            dims and (dims[-1], *dims[:-1]),
-        )
+        labels = labels.transpose(*([labels.dims[axis] for axis in order] if hasattr(labels, "dims") else order))
+        dims = dims and (dims[-1], *dims[:-1])
     leading, step = labels.shape[:-2], math.ceil(max(labels.shape[-2:]) / max_side)
     index = (0,) * len(leading) if index is None else tuple(index)
     if len(index) != len(leading) or not all(-size <= i < size for i, size in zip(index, leading, strict=True)):

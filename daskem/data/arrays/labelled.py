@@ -38,8 +38,7 @@ def open_data_array(array: "xarray.DataArray", gaps: Gaps) -> Variable:
 
 
 def open_dataset(dataset: "xarray.Dataset", title: str, open_variable: Callable[[Tree, Gaps], Variable]) -> Group:
-    # Undecoded, a CRS is a data variable without dimensions.
-    dataset = dataset.set_coords([name for name, array in dataset.data_vars.items() if array.ndim == 0])
+    dataset = _with_scalars_as_coordinates(dataset)
     names = {str(name): name for name in dataset.variables}
 
     def get(name: str, gaps: Gaps) -> Variable | None:
@@ -54,6 +53,11 @@ def open_dataset(dataset: "xarray.Dataset", title: str, open_variable: Callable[
     return Group(title, get, lambda: list(map(str, dataset.data_vars)), is_dataset=True, attrs=dataset.attrs)
 
 
+def _with_scalars_as_coordinates(dataset: "xarray.Dataset") -> "xarray.Dataset":
+    """Undecoded, a CRS is a data variable without dimensions."""
+    return dataset.set_coords([name for name, array in dataset.data_vars.items() if array.ndim == 0])
+
+
 def read_netcdf(path: Path) -> "xarray.Dataset":
     return _with_decoded_coordinates(require("xarray", "xarray").open_dataset(path, **_UNDECODED))
 
@@ -62,8 +66,7 @@ def read_netcdfs(paths: Sequence[Path], steps: Hashable | None) -> "xarray.Datas
     """Several files as one dataset. Each is decoded by its own attributes, since packing may differ among them."""
     xarray, datasets = require("xarray", "xarray"), []
     for path in paths:
-        dataset = read_netcdf(path)
-        dataset = dataset.set_coords([name for name, array in dataset.data_vars.items() if array.ndim == 0])
+        dataset = _with_scalars_as_coordinates(read_netcdf(path))
         for name, array in dataset.data_vars.items():
             dataset[name] = _lazily_decoded(array, steps, len(paths))
         datasets.append(dataset)

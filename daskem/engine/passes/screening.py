@@ -113,12 +113,8 @@ class Screen:
         if side:
             block = block.replace(side={name: column for name, column in side.items() if name not in FACTORS})
         if self.lags is not None and self.sequences is not None:
-            numbers = place.row_numbers()
-            firsts = (
-                self.sequences.first_rows(own)
-                if (own := self.sequences.of_rows(numbers)).min(initial=0) >= 0
-                else -self.lags.count
-            )
+            own = self.sequences.of_rows(numbers := place.row_numbers())
+            firsts = self.sequences.first_rows(own) if own.min(initial=0) >= 0 else -self.lags.count
             block = self.lags(block, place.first_row or 0, numbers - firsts)
         if usable is None or breaks is not None:
             return block, place

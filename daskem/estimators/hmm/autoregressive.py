@@ -9,10 +9,10 @@ import numpy as np
 from daskem.blocks import LACKS_LAGS, Block
 from daskem.engine.fitting import Fit
 from daskem.estimators import display
-from daskem.estimators.base import RealValued
 from daskem.estimators.hmm.decoding import Decoder
 from daskem.estimators.hmm.emissions import HMMOfFeatures
 from daskem.estimators.mixtures.elliptical import REG_COVAR, checked_covariances, describe_floors
+from daskem.estimators.real_valued import RealValued
 from daskem.estimators.settings import checked_array, integer, one_of, setting
 from daskem.families.gaussian.covariance import STRUCTURES
 from daskem.families.gaussian.family import Gaussian

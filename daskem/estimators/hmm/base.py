@@ -8,8 +8,7 @@ from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 from types import SimpleNamespace
-from typing import Any, ClassVar, NamedTuple, Self
-from weakref import WeakKeyDictionary
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -17,26 +16,27 @@ from numpy.typing import ArrayLike
 from daskem.blocks import Block
 from daskem.data import Output, Rows
 from daskem.data.rows import Data, RowResult
-from daskem.engine.fitting import Fit, Problem
+from daskem.engine.fitting import Fit, Problem, given_start
 from daskem.engine.loop import no_rows_message
 from daskem.engine.passes.dataset import Dataset
 from daskem.engine.passes.screening import Screen
 from daskem.engine.passes.sequences import Sequences
-from daskem.estimators.base import Estimator, given_start, information, warn
+from daskem.estimators.base import Estimator, information
 from daskem.estimators.hmm.decoding import DatasetDecoder, Decoder
 from daskem.estimators.hmm.priors import checked_prior
+from daskem.estimators.hmm.readiness import Ready, fingerprint, kept_ready
 from daskem.estimators.hmm.segments import table_of
 from daskem.estimators.hmm.sequences import open_sequences, sequence_dataset
 from daskem.estimators.results.drawing import draw_rows
 from daskem.estimators.results.labelling import Labelling, outputs_for
 from daskem.estimators.settings import NONE, Allowed, check_settings, checked_probabilities, integer, one_of, setting
+from daskem.estimators.warning import warn
 from daskem.families.discrete import floor_for
 from daskem.families.family import Family
 from daskem.families.gaussian.family import Gaussian
 from daskem.families.gaussian.staircase import stepped
 from daskem.kernels.draws import running_shares, walk
 from daskem.models.hmm import HMM, HMMParameters
-from daskem.models.inference import Inference
 from daskem.models.parameters import log_or_minus_infinity
 from daskem.protocols import Missing
 from daskem.records import Array, Record, Seed, Tree
@@ -45,24 +45,6 @@ _LETTERS = Allowed(lambda value: isinstance(value, str) and set(value) <= set("s
 _CHAIN_ATTRIBUTES = {"s": "startprob_", "t": "transmat_"}
 _DECODERS = "viterbi", "map"
 _ONE_SEQUENCE = Sequences(np.zeros(1, np.intp))
-_NOT_DECISIVE = frozenset({"history_", "_fitted_values", "_draws"})
-_SMALL = 2**14
-"""Rows that would not gain from threads."""
-
-
-class _Ready(NamedTuple):
-    key: list[tuple[str, object]]
-    model: HMM
-    params: HMMParameters
-    n_features: int | None
-    """None where arrays need more than screening."""
-    inference: Inference
-
-    def takes(self, X: Array) -> bool:
-        return X.shape[1:] == (self.n_features,) and 0 < len(X) <= _SMALL and X.dtype.kind in "biuf"
-
-
-_READY: WeakKeyDictionary["HMMEstimator", _Ready] = WeakKeyDictionary()
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -201,7 +183,7 @@ class HMMEstimator(Estimator[HMM], Labelling):
         return replace(problem, model=model, algorithm="em" if self.algorithm == "em" else "auto")
 
     def _values(self) -> dict[str, Tree]:
-        return {name: _fingerprint(getattr(self, name)) for name in self._parameter_names() if hasattr(self, name)}
+        return {name: fingerprint(getattr(self, name)) for name in self._parameter_names() if hasattr(self, name)}
 
     def _warn_of_discarded(self) -> None:
         fitted, names = getattr(self, "_fitted_values", {}), _CHAIN_ATTRIBUTES | self._emission_attributes
@@ -261,19 +243,15 @@ class HMMEstimator(Estimator[HMM], Labelling):
         rows, lengths = open_sequences(X, lengths, like=self)
         return self._open(rows), {"lengths": lengths, "filter": filter}
 
-    def _ready(self) -> "_Ready":
-        """Checking the attributes costs more than a small call, so it is done again only once any has changed."""
+    def _checked(self) -> Ready:
         self._require_fit()
-        key = [(name, _fingerprint(value)) for name, value in vars(self).items() if name not in _NOT_DECISIVE]
-        if (ready := _READY.get(self)) is None or ready.key != key:
-            model, params = self._fitted_model(), self._parameters()
-            is_plain = getattr(getattr(self, "reading_", None), "nodata", None) is None and not (
-                self._n_lags or hasattr(self, "preprocess_")
-            )
-            ready = _READY[self] = _Ready(
-                key, model, params, self._n_features() if is_plain else None, model.inference(params)
-            )
-        return ready
+        model, params = self._fitted_model(), self._parameters()
+        nodata = getattr(getattr(self, "reading_", None), "nodata", None)
+        is_plain = nodata is None and not self._n_lags and not hasattr(self, "preprocess_")
+        return Ready(model, params, model.inference(params), self._n_features() if is_plain else None)
+
+    def _ready(self) -> Ready:
+        return kept_ready(self, self._checked)
 
     @contextmanager
     def _decoder(
@@ -450,15 +428,6 @@ class HMMEstimator(Estimator[HMM], Labelling):
 
 def _copied(value: Tree) -> Tree:
     return value if isinstance(value, Record | dict) else np.asarray(value)
-
-
-def _fingerprint(value: object) -> object:
-    """Equal as long as the value is unchanged, also in place."""
-    if type(value) is np.ndarray:
-        return value.shape, value.tobytes()
-    if isinstance(value, list) or hasattr(value, "__array__"):
-        return _fingerprint(np.asarray(value)), tuple(getattr(value, "columns", ()))
-    return {key: _fingerprint(each) for key, each in value.items()} if isinstance(value, dict) else value
 
 
 def _checked_start(start: ArrayLike, n_states: int) -> Array:

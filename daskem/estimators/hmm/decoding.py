@@ -60,19 +60,15 @@ class _PartDecoder:
         return sum(each.log_likelihood for each in self._smoothed(block, place, False)), block.n_observed, place.n_read
 
     def filtered(self, block: Block, place: Place) -> dict[str, Array]:
-        shares = [each.posteriors for each in self._smoothed(block, place, False)] or [
-            np.ones((0, self.model.n_states))
-        ]
+        nothing = np.ones((0, self.model.n_states))
+        shares = [each.posteriors for each in self._smoothed(block, place, False)] or [nothing]
         probabilities = shares[0] if len(shares) == 1 else np.concatenate(shares)
         return {"probability": probabilities / (probabilities @ np.ones(self.model.n_states))[:, None]}
 
     def filter_results(self, block: Block, place: Place) -> dict[str, Array]:
         probabilities = self.filtered(block, place)["probability"]
-        labels = (
-            probabilities.argmax(axis=1)
-            if block.observed is None
-            else np.where(block.observed, probabilities.argmax(axis=1), -1)
-        )
+        labels = probabilities.argmax(axis=1)
+        labels = labels if block.observed is None else np.where(block.observed, labels, -1)
         return {"label": labels, "confidence": probabilities.max(axis=1), "probability": probabilities}
 
     def last_rows(self, block: Block, place: Place) -> tuple[Array, Array, Block]:
@@ -96,10 +92,8 @@ class _PartDecoder:
     def results(self, wanted: Sequence[str], by_viterbi: bool, block: Block, place: Place) -> dict[str, Array]:
         n_rows, start = len(block), 0
         labels = self.path(block, place)[0] if by_viterbi else np.empty(n_rows, np.intp)
-        confidences, probabilities = (
-            np.empty(n_rows),
-            np.empty((n_rows * ("probability" in wanted), self.model.n_states)),
-        )
+        confidences = np.empty(n_rows)
+        probabilities = np.empty((n_rows * ("probability" in wanted), self.model.n_states))
         for segment in () if by_viterbi and list(wanted) == ["label"] else self._smoothed(block, place, True):
             rows = slice(start, start := start + len(segment.rows))
             if len(probabilities):
@@ -113,20 +107,16 @@ class _PartDecoder:
         return {"label": labels, "confidence": confidences, "probability": probabilities}
 
     def path_score(self, by_viterbi: bool, block: Block, place: Place) -> float:
-        return (
-            self.path(block, place)[1]
-            if by_viterbi
-            else np.nansum(self.results(["confidence"], False, block, place)["confidence"])
-        )
+        if by_viterbi:
+            return self.path(block, place)[1]
+        return float(np.nansum(self.results(["confidence"], False, block, place)["confidence"]))
 
     def runs(self, block: Block, place: Place) -> Runs:
         path, _ = self.path(block, place)
         begins = np.flatnonzero((np.diff(path, prepend=-2) != 0) | (block.breaks != 0))
-        ends, numbers, dates = (
-            np.append(begins[1:], len(path))[: len(begins)] - 1,
-            place.row_numbers(),
-            block.side.get(STEP),
-        )
+        ends = np.append(begins[1:], len(path))[: len(begins)] - 1
+        numbers = place.row_numbers()
+        dates = block.side.get(STEP)
         return Runs(
             numbers[begins], numbers[ends] + 1, path[begins], None if dates is None else dates[np.c_[begins, ends]]
         )
@@ -210,11 +200,7 @@ class DatasetDecoder(Decoder):
 
     def _prepared(self, sums: bool, path: bool) -> _PartDecoder:
         """One read gives the contexts of both kinds."""
-        kinds = {
-            name: best_only
-            for name, best_only in (("for_sums", False), ("for_path", True))
-            if (path if best_only else sums)
-        }
+        kinds = ({"for_sums": False} if sums else {}) | ({"for_path": True} if path else {})
         requests = [(replace(self.model, best_only=best_only), self.params) for best_only in kinds.values()]
         contexts = find_contexts(self.passes, requests, Listing.footprint)
         return _PartDecoder(self.model, self.params, **dict(zip(kinds, contexts or (), strict=False)))

@@ -11,11 +11,11 @@ from scipy.spatial.distance import cdist
 
 from daskem.engine.fitting import Fit
 from daskem.estimators import display
-from daskem.estimators.base import RealValued
 from daskem.estimators.hmm.base import HMMEstimator
 from daskem.estimators.hmm.priors import checked_prior, emission_prior
 from daskem.estimators.mixtures.discrete import checked_categories
 from daskem.estimators.mixtures.elliptical import REG_COVAR, checked_covariances, describe_floors
+from daskem.estimators.real_valued import RealValued
 from daskem.estimators.settings import checked_array, checked_probabilities, number, one_of, setting
 from daskem.families.bernoulli import Bernoulli
 from daskem.families.categorical import Categorical

@@ -11,10 +11,10 @@ from numpy.typing import ArrayLike
 
 from daskem.engine.fitting import Fit
 from daskem.estimators import display
-from daskem.estimators.base import RealValued
 from daskem.estimators.hmm.emissions import HMMOfFeatures
 from daskem.estimators.hmm.priors import checked_prior, emission_prior
 from daskem.estimators.mixtures.elliptical import REG_COVAR, checked_covariances, describe_floors
+from daskem.estimators.real_valued import RealValued
 from daskem.estimators.settings import checked_array, checked_probabilities, integer, number, one_of, setting
 from daskem.families.gaussian.covariance import PLAIN_NAMES, STRUCTURES, Structure
 from daskem.families.gaussian.family import Gaussian
@@ -69,10 +69,8 @@ class GMMHMM(HMMOfFeatures, RealValued[HMM]):
         return int(np.shape(self.means_)[-1])
 
     def _family(self, n_features: int) -> Nested:
-        shape, frozen = (
-            (self.n_components, self.n_mix),
-            frozenset(each for each in ("means", "covariances") if not self._updates(each[0])),
-        )
+        shape = (self.n_components, self.n_mix)
+        frozen = frozenset(each for each in ("means", "covariances") if not self._updates(each[0]))
         means = checked_prior(self.means_prior, "means_prior", (*shape, n_features))
         means = np.broadcast_to(means, (*shape, n_features)).reshape(-1, n_features) if np.ndim(means) > 1 else means
         prior = emission_prior(self._structure, (prod(shape), n_features), means, self.means_weight, 0.0, 0)

@@ -11,8 +11,9 @@ from daskem.data.opening import read_like
 from daskem.data.rows import Data, Rows
 from daskem.engine.fitting import Fit
 from daskem.estimators import display
-from daskem.estimators.base import Estimator, RealValued
+from daskem.estimators.base import Estimator
 from daskem.estimators.mixtures.base import MixtureEstimator
+from daskem.estimators.real_valued import RealValued
 from daskem.estimators.settings import checked_array, number, one_of, setting
 from daskem.families.gaussian.covariance import STRUCTURES, Structure
 from daskem.families.gaussian.family import Gaussian

@@ -13,9 +13,9 @@ from daskem.data.rows import Data, Output, RowResult
 from daskem.engine.fitting import Fit
 from daskem.engine.passes.screening import Place, Screen
 from daskem.estimators import display
-from daskem.estimators.base import RealValued
 from daskem.estimators.mixtures.elliptical import REG_COVAR, describe_floors
 from daskem.estimators.mixtures.shortlisting import ShortlistingMixture
+from daskem.estimators.real_valued import RealValued
 from daskem.estimators.results.labelling import map_screened
 from daskem.estimators.settings import checked_array, integer, one_of, setting
 from daskem.families.factor.family import Factor

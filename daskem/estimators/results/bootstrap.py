@@ -14,9 +14,9 @@ from daskem.data.opening import with_columns
 from daskem.data.rows import Data
 from daskem.engine.replicates import replicate
 from daskem.estimators import display
-from daskem.estimators.base import warn
 from daskem.estimators.mixtures.base import MixtureEstimator
 from daskem.estimators.settings import generator, integer
+from daskem.estimators.warning import warn
 from daskem.families.gaussian.covariance import STRUCTURES
 from daskem.records import BRANCHES, Array, Seed, Tree, leaves, map_children
 

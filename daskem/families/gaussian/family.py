@@ -92,9 +92,13 @@ class Gaussian(QuadraticFamily[GaussianPlan, MomentSums, Gaussians, Moments]):
     def collect(self, params: Gaussians, plan: GaussianPlan, sums: MomentSums) -> Moments:
         return plans.collect(self.structure, params, plan, sums)
 
+    def _diagonals(self, params: Gaussians) -> tuple[Array, Array]:
+        """Of the covariances and of their inverses."""
+        variances = self.variances(params)
+        return variances, (params.factors**2).reshape(*variances.shape, -1).sum(axis=2)
+
     def tolerates_single(self, params: Gaussians) -> bool:
-        variances = self.structure.variances(params.covariances)
-        precisions = (params.factors**2).reshape(*variances.shape, -1).sum(axis=2)
+        variances, precisions = self._diagonals(params)
         return bool(variances.min() > 1e-20 and variances.max() < 1e20 and (variances * precisions).max() < 1e3)
 
     def quadratics(self, params: Gaussians, dtype: np.dtype) -> Quadratics:
@@ -114,9 +118,7 @@ class Gaussian(QuadraticFamily[GaussianPlan, MomentSums, Gaussians, Moments]):
         return projected_variances(params.covariances, axes)
 
     def single_error(self, params: Gaussians) -> float:
-        variances = self.structure.variances(params.covariances)
-        precisions = (params.factors**2).reshape(*variances.shape, -1).sum(axis=2)
-        return rounding_error(*np.broadcast_arrays(params.means, variances, precisions))
+        return rounding_error(*np.broadcast_arrays(params.means, *self._diagonals(params)))
 
     def provisional(self, block: Block, responsibilities: Array) -> Gaussians:
         if not block.has_missing:

@@ -68,9 +68,7 @@ def make_quadratics(structure: Structure, params: Gaussians, dtype: np.dtype) ->
     if isinstance(structure, Diagonal):
         nothing = np.zeros((n_components, 0, n_features)), np.zeros((n_components, 0, 1))
         return Quadratics.of(params.means, params.factors, *nothing, (1.0, 0.0), dtype)
-    whiteners, lifts = (
-        np.empty((n_components, n_features, n_features)),
-        np.zeros((n_components, n_features, 1 + n_features)),
-    )
+    whiteners = np.empty((n_components, n_features, n_features))
+    lifts = np.zeros((n_components, n_features, 1 + n_features))
     whiteners[:], lifts[:, :, 1:] = params.factors.mT, np.linalg.inv(params.factors.mT)
     return Quadratics.of(params.means, np.ones(n_features), whiteners, lifts, (0.0, 1.0), dtype)

@@ -99,9 +99,7 @@ class QuadraticPlan(NamedTuple):
         latents, weighted = aligned_zeros((2, shape[1] + BLOCK, tile_width(dtype)), dtype)
         latents[0] = 1
         intercepts, slopes = padded(lifts[:, :, 0], shape, dtype), padded(slopes, (*shape, table.shape[2]), dtype)
-        return cls(
-            constants, components, intercepts, slopes, latents, weighted
-        )
+        return cls(constants, components, intercepts, slopes, latents, weighted)
 
 
 @LOG_DENSITIES.register(QuadraticPlan)
