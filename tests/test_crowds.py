@@ -55,6 +55,14 @@ def test_a_default_fit_finds_every_cluster(template, dtype):
     assert -1e-4 < model.score(X) - model.lower_bound_ < 0.02
 
 
+def test_outlying_rows_keep_no_components_of_their_own():
+    rng = np.random.default_rng(0)
+    X = crowd(26_000, 48, 30, 0.5)[0] * np.where(rng.random((26_000, 1)) < 0.02, 3, 1)
+    model = FactorMixture(260, 2, random_state=0).fit(X.astype(np.float32))
+    assert not model.collapsed_.any()
+    assert model.weights_.min() * len(X) > 10
+
+
 def test_updates_within_a_pass_give_the_same_bits_anywhere(scheduler, tmp_path):
     path = write_store(tmp_path / "rows.zarr", crowd(60_000, 32, 260)[0].astype(np.float32), 4096)
     model = GaussianMixture(260, covariance_type="spherical", random_state=0).fit(path)

@@ -21,19 +21,18 @@ logger = logging.getLogger("daskem")
 
 _ROWS_A_COMPONENT = 50
 """In a batch."""
-_MOST_READS, _MOST_STEPS = 4, 40
+_READS, _FEWEST_STEPS, _MOST_STEPS = 4, 8, 40
 _STEP = 0.6
 """A batch's share of the running statistics."""
 _SETTLING = 0.25
 """In this last share of the steps, they shrink until all batches count alike, and no component is moved."""
-_STEPS_A_REVIEW = 4
 _ROUGH_LOSS, _LOSS = 5e-3, 7e-4
 """What an E-step may lose for the sake of speed, as a share of the model's gain: in batches, and in whole passes."""
 
 
 def warmed_up(model: Model, params: Tree, data: Dataset, sample: Block, rng: np.random.Generator) -> Tree:
     batches = data.batches(_ROWS_A_COMPONENT * model.footprint(sample.n_features).n_components)
-    n_steps, running = min(_MOST_STEPS, _MOST_READS * len(batches)), None
+    n_steps, running = min(max(_READS * len(batches), _FEWEST_STEPS), _MOST_STEPS), None
     n_bold = math.ceil((1 - _SETTLING) * n_steps)
     order = itertools.cycle(rng.permutation(len(batches)))
     for number in range(n_steps):
@@ -46,7 +45,7 @@ def warmed_up(model: Model, params: Tree, data: Dataset, sample: Block, rng: np.
         step = 1 / (1 / _STEP + max(number - n_bold, 0))
         earlier = running or model.e_step(params, sample)[0]
         running = add(scale(batch.statistics, step * data.sample().amount / batch.weight), scale(earlier, 1 - step))
-        if number < n_bold and number % _STEPS_A_REVIEW == 0:
+        if number < n_bold:
             running = model.revived(params, running, rng)
         params = model.m_step(params, running)
         logger.debug("batch %d: %.6g a row", number, batch.log_likelihood / batch.weight)

@@ -30,7 +30,7 @@ from daskem.estimators.hmm.sequences import open_sequences, sequence_dataset
 from daskem.estimators.results.drawing import draw_rows
 from daskem.estimators.results.labelling import Labelling, outputs_for
 from daskem.estimators.settings import NONE, Allowed, check_settings, checked_probabilities, integer, one_of, setting
-from daskem.estimators.warning import warn
+from daskem.estimators.warning import flagged, warn
 from daskem.families.discrete import floor_for
 from daskem.families.family import Family
 from daskem.families.gaussian.family import Gaussian
@@ -208,7 +208,7 @@ class HMMEstimator(Estimator[HMM], Labelling):
 
     def _degeneracies(self, fit: Fit) -> Iterator[str]:
         if self.collapsed_.any():
-            yield f"States {np.flatnonzero(self.collapsed_).tolist()} have collapsed onto single rows or values."
+            yield f"States {flagged(self.collapsed_)} have collapsed onto single rows or values."
 
     def _table(self) -> dict[str, Array]:
         return {"state": np.arange(self.n_components), "start": self.startprob_, "stay": np.diagonal(self.transmat_)}

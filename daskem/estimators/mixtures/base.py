@@ -20,6 +20,7 @@ from daskem.estimators.independent import IndependentRowsEstimator
 from daskem.estimators.results.drawing import draw_rows
 from daskem.estimators.results.labelling import Labelling, map_screened, outputs_for
 from daskem.estimators.settings import checked_array, checked_probabilities, integer, one_of, setting
+from daskem.estimators.warning import flagged
 from daskem.families.family import Family
 from daskem.kernels.draws import outcomes, running_shares
 from daskem.models.mixture import Mixture
@@ -90,11 +91,11 @@ class MixtureEstimator(IndependentRowsEstimator[Mixture], Labelling):
     def _degeneracies(self, fit: Fit) -> Iterator[str]:
         if self.collapsed_.any():
             yield (
-                f"Components {np.flatnonzero(self.collapsed_).tolist()} have collapsed onto single rows or values, "
+                f"Components {flagged(self.collapsed_)} have collapsed onto single rows or values, "
                 "so the likelihood overstates the fit. Use fewer components, or mask such rows."
             )
-        if (empty := np.flatnonzero(self.weights_ * fit.n_samples < 1e-3).tolist()) and self._expects_every_component:
-            yield f"Components {empty} are empty. Use fewer components, or another start."
+        if (is_empty := self.weights_ * fit.n_samples < 1e-3).any() and self._expects_every_component:
+            yield f"Components {flagged(is_empty)} are empty. Use fewer components, or another start."
 
     _expects_every_component: ClassVar = True
 

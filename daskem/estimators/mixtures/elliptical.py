@@ -15,6 +15,7 @@ from daskem.estimators.base import Estimator
 from daskem.estimators.mixtures.base import MixtureEstimator
 from daskem.estimators.real_valued import RealValued
 from daskem.estimators.settings import checked_array, number, one_of, setting
+from daskem.estimators.warning import flagged
 from daskem.families.gaussian.covariance import STRUCTURES, Structure
 from daskem.families.gaussian.family import Gaussian
 from daskem.families.gaussian.floors import Floors
@@ -129,7 +130,7 @@ class EllipticalMixture(MixtureEstimator, RealValued[Mixture]):
         yield from describe_floors(self.floors_, self._names)
         if (blind := self.unobserved_ & (self.weights_[:, None] * fit.n_samples >= 1)).any():
             yield (
-                f"Components {np.flatnonzero(blind.any(axis=1)).tolist()} have next to no observations of "
+                f"Components {flagged(blind.any(axis=1))} have next to no observations of "
                 f"{name_columns(np.flatnonzero(blind.any(axis=0)), self._names)}. Their means there say nothing, "
                 "and nothing is imputed from them. See `unobserved_`."
             )

@@ -136,7 +136,7 @@ def with_starved_moved(
     """Each component that has too few rows to predict any takes half of those of one of the largest."""
     counts, by_size = statistics.counts, np.argsort(statistics.counts, kind="stable")
     is_starved = family.optimism(params.components, counts) > _WORTH_A_ROW * counts
-    starved = by_size[is_starved[by_size]][: len(counts) // 8]
+    starved = by_size[is_starved[by_size]][: len(counts) // 3]
     largest = by_size[::-1][~is_starved[by_size[::-1]]][: len(starved)]
     largest = largest[counts[largest] > 4 * counts[starved[: len(largest)]]]
     if not len(starved := starved[: len(largest)]):
