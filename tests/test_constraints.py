@@ -51,6 +51,17 @@ def test_the_m_step_is_an_optimisers(name):
     assert_allclose(ours.covariance_matrices(), covariances_of(name, best.x), rtol=0.02, atol=0.01)
 
 
+@pytest.mark.parametrize("name", MCLUST_NAMES)
+def test_a_variance_that_rounding_left_negative_goes_to_its_floor(name):
+    block = daskem.Block(np.c_[X, np.ones(len(X))])
+    with warnings.catch_warnings(action="ignore"):
+        family = GaussianMixture(3, covariance_type=name, algorithm="em").fit(block.values)._fitted_model().family
+    sums = family.statistics(None, block, np.eye(3)[LABELS])
+    expected = family.maximize(None, sums, sums.counts).covariances
+    sums.second.reshape(len(sums.second), -1)[0, -1] -= 1e-44
+    assert_allclose(family.maximize(None, sums, sums.counts).covariances, expected, rtol=1e-3, atol=1e-12)
+
+
 @pytest.mark.parametrize("trouble", ["none", "holes", "a constant column", "equal rows"])
 @pytest.mark.parametrize("name", MCLUST_NAMES)
 def test_no_iteration_lowers_the_likelihood(name, trouble):

@@ -170,8 +170,10 @@ class Gaussian(QuadraticFamily[GaussianPlan, MomentSums, Gaussians, Moments]):
         self, constraint: Constraint, means: Array, own: Array, counts: Array, params: Gaussians | None
     ) -> Gaussians:
         structure, previous = self.structure, None if params is None else params.covariances
-        if not structure.variances(own).min() > -1e-9 * structure.variances(own).max():
+        if not (least := (variances := structure.variances(own)).min()) > -1e-9 * variances.max():
             raise InvalidParameters("A variance is negative")
+        if least < 0:  # by rounding, in a constant column
+            own = own - structure.from_variances(2 * np.minimum(variances, 0))
         try:
             with np.errstate(all="ignore"):
                 result = self.floored(means, constraint.likeliest(own, counts, previous))
