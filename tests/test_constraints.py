@@ -59,6 +59,8 @@ def test_a_variance_that_rounding_left_negative_goes_to_its_floor(name):
     sums = family.statistics(None, block, np.eye(3)[LABELS])
     expected = family.maximize(None, sums, sums.counts).covariances
     sums.second.reshape(len(sums.second), -1)[0, -1] -= 1e-44
+    if sums.second.ndim == 3:
+        sums.second[-1, -1, :-1] = sums.second[-1, :-1, -1] = 1e-30
     assert_allclose(family.maximize(None, sums, sums.counts).covariances, expected, rtol=1e-3, atol=1e-12)
 
 

@@ -54,7 +54,6 @@ class Constraint:
         return np.asarray((result + result.mT) / 2)
 
     def _along_axes(self, variances: Array, shares: Array, volumes: Array) -> Array:
-        variances = np.maximum(variances, 1e-300)  # turning the axes can round one below zero
         if self.shape == "V":
             volumes = np.exp(np.log(variances).mean(axis=1))
             return variances if self.volume == "V" else _with_equal_volumes(variances, volumes, shares)

@@ -170,10 +170,10 @@ class Gaussian(QuadraticFamily[GaussianPlan, MomentSums, Gaussians, Moments]):
         self, constraint: Constraint, means: Array, own: Array, counts: Array, params: Gaussians | None
     ) -> Gaussians:
         structure, previous = self.structure, None if params is None else params.covariances
-        if not (least := (variances := structure.variances(own)).min()) > -1e-9 * variances.max():
+        if not structure.variances(own).min() > -1e-9 * structure.variances(own).max():
             raise InvalidParameters("A variance is negative")
-        if least < 0:  # by rounding, in a constant column
-            own = own - structure.from_variances(2 * np.minimum(variances, 0))
+        if self.floors is not None:  # a constant column holds only rounding, of either sign
+            own = own + structure.from_variances(1e-11 * self.floors.variances[None])
         try:
             with np.errstate(all="ignore"):
                 result = self.floored(means, constraint.likeliest(own, counts, previous))
