@@ -10,6 +10,7 @@ SHAPES = [
     (60_000, 64, 32, "full"),
     (20_000, 256, 16, "full"),
     (100_000, 40, 256, "diag"),
+    (60_000, 768, 33, "diag"),
 ]
 PEERS = ["sklearn", "daal4py", "mlpack", "pomegranate", "pyspark"]
 SPARK_FEATURES = 16

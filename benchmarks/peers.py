@@ -12,14 +12,16 @@ def daskem(X, means, covariance_type, **fit_options):
     from daskem import GaussianMixture
 
     settings = start(means, covariance_type)
-    return iteration_time(lambda n: GaussianMixture(max_iter=n, algorithm="em", **settings).fit(X, **fit_options), 8)
+    return iteration_time(lambda n: GaussianMixture(max_iter=n, algorithm="em", **settings).fit(X, **fit_options), 12)
 
 
 def sklearn(X, means, covariance_type):
     from sklearn.mixture import GaussianMixture
 
-    settings = start(means, covariance_type)
-    return iteration_time(lambda n: GaussianMixture(max_iter=n, init_params="random_from_data", **settings).fit(X), 6)
+    settings, extra = start(means, covariance_type), 20 if covariance_type in ("diag", "spherical") else 4
+    return iteration_time(
+        lambda n: GaussianMixture(max_iter=n, init_params="random_from_data", **settings).fit(X), extra
+    )
 
 
 def daal4py(X, means, covariance_type):

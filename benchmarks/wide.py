@@ -48,22 +48,16 @@ def _faiss(path, n_components):
     return timed(lambda: faiss.Kmeans(X.shape[1], n_components, seed=0, max_points_per_centroid=len(X)).train(X))[0]
 
 
-def _fit(model, data, unseen, settings):
+def _fit(model, data, unseen, settings, measures_loss=False):
     import daskem
 
-    estimator = daskem.ESTIMATORS[model](random_state=0, **settings)
-    seconds, fitted = timed(lambda: estimator.fit(data))
-    megabytes, exact = peak_megabytes(), fitted.score(data)
-    one = daskem.ESTIMATORS[model](random_state=0, **settings | {"n_components": 1, "tol": 1e-2}).fit(unseen)
-    loss = (exact - fitted.lower_bound_) / (exact - one.lower_bound_)
-    return (
-        f"{fitted.score(unseen):.1f}",
-        seconds,
-        fitted.n_passes_,
-        megabytes,
-        f"{loss:.3%}",
-        int(fitted.collapsed_.sum()),
-    )
+    kind, loss = daskem.ESTIMATORS[model], None
+    seconds, fitted = timed(lambda: kind(random_state=0, **settings).fit(data))
+    megabytes, n_collapsed = peak_megabytes(), int(fitted.collapsed_.sum())
+    if measures_loss:
+        exact, one = fitted.score(data), kind(random_state=0, **settings | {"n_components": 1, "tol": 1e-2}).fit(unseen)
+        loss = f"{(exact - fitted.lower_bound_) / (exact - one.lower_bound_):.3%}"
+    return f"{fitted.score(unseen):.1f}", seconds, fitted.n_passes_, megabytes, loss, n_collapsed
 
 
 def _iteration(path, n_components):
@@ -88,7 +82,7 @@ def _fits(folder):
     for name, store, unseen, model, settings, target in cases:
         isolated(_fit, model, unseen, unseen, settings | {"n_components": 300})  # compiles
         theirs = isolated(_faiss, store, settings["n_components"]) if installed("faiss") else None
-        held_out, seconds, *rest = isolated(_fit, model, store, unseen, settings)
+        held_out, seconds, *rest = isolated(_fit, model, store, unseen, settings, measures_loss=True)
         yield name, target and str(target), held_out, seconds, theirs, theirs and times(seconds / theirs), *rest
     unseen = isolated(write_patches, store := folder / "more.zarr", 3_000_000)
     held_out, seconds, *rest = isolated(_fit, "factor", store, unseen, {"n_components": 1000})
