@@ -23,9 +23,9 @@ _OFF_AXES = 0.3
 _MARGIN, _EXACT_MARGIN = 40.0, 15.0
 """In nats: for a screen that sees only some of the features' axes, and for one that sees all."""
 _FEWEST_CANDIDATES, _GROWTH = 8, 1.4
-_COST = 4
-"""A candidate costs as much as so many components of a dense E-step."""
-_TRIAL_ROWS, _PIECE_ROWS, _ROWS_AT_ONCE = 4096, 1024, 2**15
+_TRIAL_ROWS, _PIECE_ROWS = 4096, 1024
+_SORTED_ROWS, _SORTED_VALUES, _CACHED_VALUES = 2**15, 2**21, 2**16
+"""The most that are sorted into strips together, and that are projected at once."""
 _TOLERATED_ROUNDING = 0.5
 
 
@@ -69,12 +69,15 @@ class MarginalScreen(Record):
         )
 
     def points(self, values: Array) -> Array:
-        offsets = values - self.origin.astype(values.dtype)
-        offsets *= self.scales.astype(values.dtype)
+        origin, scales, axes = (each.astype(values.dtype) for each in (self.origin, self.scales, self.axes))
+        points, step = np.empty((len(values), axes.shape[1]), SINGLE), max(_CACHED_VALUES // len(origin), 16)
         with np.errstate(over="ignore", invalid="ignore"):
-            points = offsets @ self.axes.astype(values.dtype)
-            points[:, -1] = np.vecdot(offsets, offsets) - np.vecdot(points, points)
-            return np.asarray(np.nan_to_num(points.astype(SINGLE, copy=False), copy=False).clip(-1e30, 1e30))
+            for start in range(0, len(values), step):
+                offsets = (values[start : start + step] - origin) * scales
+                along = offsets @ axes
+                along[:, -1] = np.vecdot(offsets, offsets) - np.vecdot(along, along)
+                points[start : start + step] = along
+        return np.asarray(np.nan_to_num(points, copy=False).clip(-1e30, 1e30, out=points))
 
     def for_kernels(self, n_candidates: int) -> Screening:
         corners, heaviest = self.whiteners[:, :BLOCK, :BLOCK].copy(), int(self.constants.argmax())
@@ -129,8 +132,9 @@ class ShortlistMixture(Mixture):
         components = family.kept_quadratics(params.components, dtype := SINGLE if is_single else DOUBLE)
         constants = family.constants(params.components, dtype) + params.log_weights
         sums, screening = QuadraticSums.zeros(components), screen.for_kernels(params.n_candidates)
-        for start in range(0, len(block), _ROWS_AT_ONCE):
-            rows = block[start : start + _ROWS_AT_ONCE]
+        step = min(_SORTED_ROWS, -(-_SORTED_VALUES // block.n_features))
+        for start in range(0, len(block), step):
+            rows = block[start : start + step]
             points = screen.points(values := np.require(rows.stored, dtype, ["C", "W"]))
             order = KDTree(points[:, :BLOCK], 32, compact_nodes=False).indices
             sorted_rows = values, points, rows.weights.copy(), order
@@ -154,8 +158,9 @@ class ShortlistMixture(Mixture):
         exact = sum(map_in_threads(lambda piece: piece.weights @ self.score_rows(params, piece), pieces))
         gain = exact - single._expect(single.from_responsibilities(rows, np.ones((len(rows), 1))), rows)[1]
         listed = params if isinstance(params, Shortlisted) else self._listed(params, _FEWEST_CANDIDATES)
-        size = listed.n_candidates
-        while size * _COST < self.n_components:
+        # A candidate costs as much as 4 components of a dense E-step, and towards 2 as the features grow.
+        size, cost = listed.n_candidates, min(4, 2 + 128 / sample.n_features)
+        while size * cost < self.n_components:
             if exact - self._expect(listed := listed.replace(n_candidates=size), rows)[1] < loss * gain:
                 return listed
             size = int(size * _GROWTH)
