@@ -172,9 +172,8 @@ def names_several_files(source: Data) -> bool:
         path = os.fspath(source).partition("?")[0] if is_url(source) else os.fspath(source)
         names: Tree = [path] if glob.has_magic(path) and not Path(path).exists() else []
     else:
-        names = (
-            source if isinstance(source, list | tuple) and source and isinstance(source[0], str | os.PathLike) else []
-        )
+        is_listed = isinstance(source, list | tuple) and source and isinstance(source[0], str | os.PathLike)
+        names = source if is_listed else []
     suffixes = {suffix_of(name) if isinstance(name, str | os.PathLike) else None for name in names}
     return bool(suffixes) and any(suffixes <= set(kind) for kind in (_RASTER_SUFFIXES, NETCDF_SUFFIXES))
 

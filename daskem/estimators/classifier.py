@@ -188,11 +188,8 @@ class MixtureClassifier(Labelling, ClassifierMixin, BaseEstimator):  # type: ign
 def _checked_targets(y: Tree) -> Data:
     if y is None:
         raise ValueError("MixtureClassifier requires y to be passed, but the target y is None.")
-    y = (
-        np.asarray(y)
-        if isinstance(y, list | tuple) or not (isinstance(y, str | os.PathLike) or hasattr(y, "ndim"))
-        else y
-    )
+    if not (isinstance(y, str | os.PathLike) or hasattr(y, "ndim")):
+        y = np.asarray(y)
     if isinstance(y, np.ndarray) and y.shape[1:] == (1,):
         warn("A column-vector y was passed when a 1d array was expected. It is taken as one.", DataConversionWarning)
         return y[:, 0]

@@ -107,13 +107,13 @@ class Categorical(DiscreteFamily[CategoricalPlan, CategoricalSums, Array]):
         return np.zeros(len(params))
 
     def plan(self, params: Array, constants: Array, block: Block) -> CategoricalPlan:
-        width, n_rows = (round_up(len(params), DOUBLE_LANES), tile_for(block.n_features, len(params), float).capacity)
+        width, n_rows = round_up(len(params), DOUBLE_LANES), tile_for(block.n_features, len(params), float).capacity
         sizes, firsts = self._layout(params)
         if (len(sizes), sizes.sum()) != (block.n_features, params.shape[1]):
             raise ValueError("The probabilities do not have the data's categories. Give n_categories.")
         table = aligned_zeros((params.shape[1] + 1, width), float)
         table[:-1, : len(params)] = _logs(params).T
-        codes, by_row = (np.zeros((block.n_features, n_rows + 8), np.intp), aligned_zeros((n_rows, width), float))
+        codes, by_row = np.zeros((block.n_features, n_rows + 8), np.intp), aligned_zeros((n_rows, width), float)
         return CategoricalPlan(constants, table, firsts, support_of(sizes - 1), codes, by_row)
 
     def zero_sums(self, plan: CategoricalPlan) -> CategoricalSums:

@@ -23,6 +23,11 @@ def need(model: Estimator, attribute: str, picture: str, kind: str) -> None:
         raise ValueError(f"The picture {picture!r} needs a fitted {kind}, which this {type(model).__name__} is not.")
 
 
+def labels_are(model: Estimator) -> str:
+    """What the model calls its labels."""
+    return "class" if hasattr(model, "classes_") else "state" if hasattr(model, "transmat_") else "component"
+
+
 def rows_for(model: Estimator, X: Data) -> Rows:
     """The data, with the model's features in the model's order."""
     rows = daskem.open(X, like=model)

@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike
 
 import daskem
 from daskem.data.rows import Data, RowResult, Rows
-from daskem.plot.inputs import Estimator, Feature, feature_names, need, position, rows_for
+from daskem.plot.inputs import Estimator, Feature, feature_names, labels_are, need, position, rows_for
 from daskem.plot.style import add_legend, axes_or_new, colors, label_axes
 from daskem.records import Array
 
@@ -33,16 +33,12 @@ def label_map(
     `index` picks the image along the other axes, by default the first, and the title says which. A scene with more than
     `max_side` pixels a side is decimated block by block.
     """
-    need(
-        model,
-        "classes_" if hasattr(model, "estimators_") else "transmat_" if hasattr(model, "n_iter") else "weights_",
-        "map",
-        "mixture or HMM",
-    )
+    fitted = {"class": "estimators_", "state": "transmat_", "component": "weights_"}[kind := labels_are(model)]
+    need(model, fitted, "map", "mixture or HMM")
     rows = rows_for(model, X)
     if rows.shape is None or len(rows.shape) < 2 + bool(rows.result_axes):
         raise ValueError("A label map needs rows with at least two axes, as in an array of shape (y, x, features).")
-    labels, dims = model.classify(rows)["label"] if hasattr(model, "classes_") else model.predict(rows), rows.dims
+    labels, dims = model.classify(rows)["label"] if kind == "class" else model.predict(rows), rows.dims
     if rows.result_axes:  # the steps go first
         order = np.roll(np.argsort(rows.result_axes), 1).tolist()
         labels = labels.transpose(*([labels.dims[axis] for axis in order] if hasattr(labels, "dims") else order))
@@ -56,10 +52,8 @@ def label_map(
         _edges(labels, axis, str(name), step) for axis, name in enumerate((dims or ("row", "column"))[-2:])
     )
     ax, values = axes_or_new(ax, (8, 6)), np.asarray(labels)
-    n_colours = (
-        len(model.classes_) if hasattr(model, "classes_") else model.n_components + getattr(model, "noise", False)
-    )
-    if hasattr(model, "classes_") and model.classes_.dtype.kind == "i":
+    n_colours = len(model.classes_) if kind == "class" else model.n_components + getattr(model, "noise", False)
+    if kind == "class" and model.classes_.dtype.kind == "i":
         values = np.where(np.isin(values, model.classes_), np.searchsorted(model.classes_, values), -1)
     aspect: Any = "equal" if 0.1 < abs((y_last - y_first) / (x_last - x_first)) < 10 else "auto"
     ax.imshow(
@@ -70,16 +64,10 @@ def label_map(
     elif y_name in getattr(labels, "coords", ()):
         ax.set_ylim(min(y_first, y_last), max(y_first, y_last))  # north is up
     if index:
-        ax.set_title(
-            ", ".join(_slice_name(labels, dims[axis] if dims else f"axis {axis}", i) for axis, i in enumerate(index)),
-            parse_math=False,
-        )
+        names = (_slice_name(labels, dims[axis] if dims else f"axis {axis}", i) for axis, i in enumerate(index))
+        ax.set_title(", ".join(names), parse_math=False)
     label_axes(ax, x_name, y_name)
-    add_legend(
-        ax,
-        n_colours,
-        "class" if hasattr(model, "classes_") else "state" if hasattr(model, "transmat_") else "component",
-    )
+    add_legend(ax, n_colours, kind)
     for text, name in zip(ax.get_legend().get_texts(), getattr(model, "classes_", ()), strict=False):  # type: ignore[union-attr]
         text.set(text=str(name), parse_math=False)
     return ax
@@ -181,11 +169,8 @@ def _name_steps(ax: Axes, model: Estimator, rows: Rows, lengths: ArrayLike | Non
         ticks, dates = begins[shown][picked], runs["first"][shown][picked]
     else:
         return "step"
-    ax.set_xticks(
-        ticks,
-        np.datetime_as_string(dates, "auto") if dates.dtype.kind == "M" else list(map(str, dates)),
-        parse_math=False,
-    )
+    texts = np.datetime_as_string(dates, "auto") if dates.dtype.kind == "M" else list(map(str, dates))
+    ax.set_xticks(ticks, texts, parse_math=False)
     return str(rows.dims[-1] if rows.dims else (reading and reading.steps) or "date")
 
 

@@ -10,7 +10,7 @@ from matplotlib.transforms import ScaledTranslation
 
 import daskem
 from daskem.data.rows import Data
-from daskem.plot.inputs import Estimator, feature_names, need
+from daskem.plot.inputs import Estimator, feature_names, labels_are, need
 from daskem.plot.style import add_legend, axes_or_new, colors, label_axes
 from daskem.records import Array
 
@@ -25,16 +25,7 @@ def profiles(model: Estimator, X: Data = None, *, ax: Any = None) -> Any:
     result are arrays of axes if there are several. Otherwise it is a heat map. Given `X`, it shows `model.profiles(X)`:
     the data's own units, with bands from 5% to 95%. Without, a band is one deviation to each side.
     """
-    need(
-        model,
-        "estimators_"
-        if X is not None and hasattr(model, "classes_")
-        else "n_features_in_"
-        if X is not None
-        else "collapsed_",
-        "profiles",
-        "mixture or HMM",
-    )
+    need(model, "collapsed_" if X is None else "n_features_in_", "profiles", "mixture or HMM")
     if X is None or hasattr(model, "categories_"):
         table, bands, names, quantity = _of_model(model)
     else:
@@ -63,12 +54,8 @@ def _of_data(model: Estimator, X: Data) -> tuple[Array, Array, list[str]]:
 
 def _of_model(model: Estimator) -> tuple[Array, Array | None, list[str], str]:
     if isinstance(model, daskem.CategoricalHMM):
-        return (
-            model.emissionprob_,
-            None,
-            [f"symbol {code}" for code in range(model.emissionprob_.shape[1])],
-            "probability",
-        )
+        names = [f"symbol {code}" for code in range(model.emissionprob_.shape[1])]
+        return model.emissionprob_, None, names, "probability"
     if hasattr(model, "categories_"):
         columns = getattr(model, "columns_", {}).get("categorical") or feature_names(model, len(model.categories_))
         names = [f"{name} = {label}" for name, own in zip(columns, model.categories_, strict=True) for label in own]
@@ -80,12 +67,10 @@ def _of_model(model: Estimator) -> tuple[Array, Array | None, list[str], str]:
     given = model.preprocess_.names if hasattr(model, "preprocess_") else getattr(model, "columns_", {}).get("gaussian")
     names, bands = list(map(str, given or feature_names(model, means.shape[1]))), None
     if hasattr(model, "covariance_matrices"):
-        is_factor = isinstance(model, daskem.FactorMixture)
-        variances = (
-            model.noise_variance_ + (model.loadings_**2).sum(axis=2)
-            if is_factor
-            else np.einsum("kii->ki", model.covariance_matrices())
-        )
+        if isinstance(model, daskem.FactorMixture):
+            variances = model.noise_variance_ + (model.loadings_**2).sum(axis=2)
+        else:
+            variances = np.einsum("kii->ki", model.covariance_matrices())
         bands = np.array([means - np.sqrt(variances), means + np.sqrt(variances)])
     return means, bands, names, "mean"
 
@@ -93,15 +78,10 @@ def _of_model(model: Estimator) -> tuple[Array, Array | None, list[str], str]:
 def _lines(model: Estimator, table: Array, bands: Array | None, places: list[re.Match[str]], ax: Any) -> Any:
     variables, dim = np.array([each["variable"] or "mean" for each in places]), places[0]["dim"]
     panels, is_downwards = list(dict.fromkeys(variables.tolist())), bool(_DOWNWARDS.search(dim))
-    if ax is None:
-        figure = plt.figure(
-            figsize=(1.5 + 3.4 * len(panels), 5.5) if is_downwards else (8, 1 + 3 * len(panels)), layout="constrained"
-        )
-        ax = (
-            figure.subplots(1, len(panels), sharey=True)
-            if is_downwards
-            else figure.subplots(len(panels), 1, sharex=True)
-        )
+    if ax is None and is_downwards:
+        _, ax = plt.subplots(1, len(panels), sharey=True, figsize=(1.5 + 3.4 * len(panels), 5.5), layout="constrained")
+    elif ax is None:
+        _, ax = plt.subplots(len(panels), 1, sharex=True, figsize=(8, 1 + 3 * len(panels)), layout="constrained")
     if len(axes := np.ravel(ax)) != len(panels):
         raise ValueError(f"ax must be {len(panels)} axes, one for each of {panels}.")
     for own, variable in zip(axes, panels, strict=True):
@@ -115,7 +95,7 @@ def _lines(model: Estimator, table: Array, bands: Array | None, places: list[re.
         label_axes(own, *((variable, dim * (own is axes[0])) if is_downwards else (dim * (own is axes[-1]), variable)))
         if is_downwards:
             own.set_ylim(at[np.abs(at).argmax()], at[np.abs(at).argmin()])
-    add_legend(axes[-1 if is_downwards else 0], len(table), "state" if hasattr(model, "transmat_") else "component")
+    add_legend(axes[-1 if is_downwards else 0], len(table), labels_are(model))
     return ax
 
 
@@ -131,5 +111,5 @@ def _heat_map(model: Estimator, table: Array, names: list[str], quantity: str, a
     beside = ax.get_yaxis_transform() + ScaledTranslation(-7 / 72, 0, ax.figure.dpi_scale_trans)
     places = np.zeros(len(table)), range(len(table))
     ax.scatter(*places, s=64, c=colors(len(table)), marker="s", linewidths=0, transform=beside, clip_on=False)
-    label_axes(ax, "feature", "state" if hasattr(model, "transmat_") else "component")
+    label_axes(ax, "feature", labels_are(model))
     return ax

@@ -22,14 +22,11 @@ from daskem.remote.paths import PathLike, StorageOptions, suffix_of
 
 
 def outputs_for(wanted: Collection[str], n_components: int, label_dtype: type = np.intp) -> dict[str, Output]:
-    return {
-        name: Output(np.float64, "component", range(n_components))
-        if name == "probability"
-        else Output(label_dtype, None, range(n_components), -1)
-        if name == "label"
-        else Output(np.float64)
-        for name in wanted
+    by_component = {
+        "probability": Output(np.float64, "component", range(n_components)),
+        "label": Output(label_dtype, None, range(n_components), -1),
     }
+    return {name: by_component.get(name) or Output(np.float64) for name in wanted}
 
 
 def map_screened(
