@@ -72,17 +72,17 @@ class Block(Record):
 
         return type(self)(*map(pick, self.as_dict().values()))
 
-    def of_features(self, features: Array) -> "Block":
+    def of_features(self, features: Array) -> Block:
         values = self.stored[:, features]
         return self.replace(stored=values, has_missing=self.has_missing and bool(np.isnan(values).any()))
 
-    def without_gaps(self) -> "Block":
+    def without_gaps(self) -> Block:
         """The observed rows, as independent ones."""
         rows = self if self.observed is None else self[self.observed]
         return Block(rows.stored, rows.stored_weights, self.has_missing, side=rows.side)
 
     @staticmethod
-    def joined(blocks: "list[Block]") -> "Block":
+    def joined(blocks: list[Block]) -> Block:
         if len(blocks) == 1:
             return blocks[0]
         weighted = any(block.stored_weights is not None for block in blocks)
@@ -123,7 +123,7 @@ class Survey:
     labels: Mapping[int, tuple[Tree, ...]] = field(default_factory=dict)
     """For the features that stand for text or categories, by position, what each code stands for."""
 
-    def of_features(self, features: Array) -> "Survey":
+    def of_features(self, features: Array) -> Survey:
         names = tuple(self.feature_names[j] if self.feature_names else str(j) for j in features)
         codes = self.codes and tuple(self.codes[j] for j in features)
         labels = {place: self.labels[j] for place, j in enumerate(features.tolist()) if j in self.labels}

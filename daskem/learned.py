@@ -3,14 +3,11 @@
 import copy
 import dataclasses
 from functools import cached_property
-from typing import TypeVar
 
 import numpy as np
 
 from daskem.protocols import Fittable
 from daskem.records import Record, Tree
-
-Definition = TypeVar("Definition", bound=Fittable)
 
 
 class Learned(Record):
@@ -35,7 +32,7 @@ def learned_by(prepared: Tree, definition: Tree) -> Tree:
     return Learned({name: learned_by(after[name], before.get(name)) for name in changed})
 
 
-def knowing(definition: Definition, learned: Tree) -> Definition:
+def knowing[Definition: Fittable](definition: Definition, learned: Tree) -> Definition:
     """The prepared model again."""
     if not isinstance(learned, Learned):
         return learned  # type: ignore[no-any-return]

@@ -2,20 +2,14 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
-from typing import Generic, Literal, NamedTuple, Protocol, Self, TypeAlias
+from typing import Literal, NamedTuple, Protocol, Self
 
 import numpy as np
-from typing_extensions import TypeVar
 
 from daskem.blocks import Block, Survey
 from daskem.records import Array, Tree, leaves
 
-Missing: TypeAlias = Literal["marginalize", "drop", "raise"]
-
-
-Params = TypeVar("Params", default=Tree)
-Sums = TypeVar("Sums", default=Tree)
-"""A model's or a family's parameters, and its sufficient statistics."""
+type Missing = Literal["marginalize", "drop", "raise"]
 
 
 class InvalidParameters(ValueError):
@@ -54,11 +48,11 @@ class Footprint(NamedTuple):
 
 
 class Refine(Protocol):
-    def __call__(self, params: Tree, n_iterations: int, model: "Model | None" = None) -> Tree:
+    def __call__(self, params: Tree, n_iterations: int, model: Model | None = None) -> Tree:
         """Run EM on the sample for at most so many iterations."""
 
 
-class Fittable(ABC, Generic[Params]):
+class Fittable[Params = Tree]:
     """What a model and a family may both say of themselves."""
 
     def log_prior(self, params: Params) -> float:
@@ -80,7 +74,7 @@ class Fittable(ABC, Generic[Params]):
         return True
 
 
-class Model(Fittable[Params], Generic[Params, Sums]):
+class Model[Params = Tree, Sums = Tree](Fittable[Params], ABC):
     """A latent-variable model: frozen configuration with pure methods.
 
     Write `initialize`, `e_step` and `m_step`; the rest is optional. Parameters and statistics are arrays
@@ -142,7 +136,7 @@ class Model(Fittable[Params], Generic[Params, Sums]):
         """In a crowded model, the parameters with the quickest E-step that loses at most this share of its gain."""
         return params
 
-    def concluded(self, params: Params, statistics: Sums) -> "tuple[Model, Tree]":
+    def concluded(self, params: Params, statistics: Sums) -> tuple[Model, Tree]:
         """The model that a fit keeps and its statistics, where `prepared` gave one that only serves the fit."""
         return self, statistics
 
@@ -163,7 +157,7 @@ class Model(Fittable[Params], Generic[Params, Sums]):
         return 0.0
 
 
-class SequenceModel(Model[Params, Sums]):
+class SequenceModel[Params = Tree, Sums = Tree](Model[Params, Sums]):
     """A model whose rows depend on their neighbours. Its blocks keep their order, gaps and breaks."""
 
     @abstractmethod

@@ -2,14 +2,14 @@
 
 import dataclasses
 from collections.abc import Callable, Iterator
-from typing import Any, ClassVar, Self, TypeAlias, dataclass_transform
+from typing import Any, ClassVar, Self, dataclass_transform
 
 import numpy as np
 from numpy.typing import NDArray
 
-Array: TypeAlias = NDArray[Any]
-Seed: TypeAlias = int | np.random.Generator | np.random.RandomState | None
-Tree: TypeAlias = Any
+type Array = NDArray[Any]
+type Seed = int | np.random.Generator | np.random.RandomState | None
+type Tree = Any
 """An array or a number, or a record, tuple or dict of trees."""
 
 
@@ -18,7 +18,7 @@ class Record:
     """Subclasses are frozen dataclasses that daskem can add up, save and load."""
 
     _fields: ClassVar[tuple[str, ...]] = ()
-    classes: ClassVar[dict[str, type["Record"]]] = {}
+    classes: ClassVar[dict[str, type[Record]]] = {}
     """By the name that files use. Loading makes records of these classes and imports nothing."""
 
     def __init_subclass__(cls) -> None:
@@ -44,7 +44,7 @@ def map_children(function: Callable[..., Tree], tree: Tree, *others: Tree) -> Tr
         return type(tree)(*[function(*[getattr(t, name) for t in (tree, *others)]) for name in tree._fields])
     if isinstance(tree, dict):
         return {key: function(*[t[key] for t in (tree, *others)]) for key in tree}
-    children = map(function, tree, *others)
+    children = map(function, tree, *others, strict=True)
     return type(tree)(*children) if hasattr(tree, "_fields") else type(tree)(children)
 
 

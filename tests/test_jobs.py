@@ -11,7 +11,6 @@ import rasterio
 import xarray as xr
 from click.testing import CliRunner
 from numpy.testing import assert_allclose, assert_array_equal
-from rasterio.env import GDALVersion
 from rasterio.transform import Affine
 from sklearn.metrics import adjusted_rand_score
 
@@ -61,7 +60,6 @@ def test_a_scene_of_one_file_a_band_becomes_a_georeferenced_map():
     assert rasterio.CRS.from_wkt(xr.open_zarr("map.zarr").label.attrs["_CRS"]["wkt"]) == GRID["crs"]
 
 
-@pytest.mark.skipif(not GDALVersion.runtime().at_least("3.11"), reason="this GDAL does not read zarr's format 3")
 def test_gdal_places_a_zarr_result():
     GaussianMixture().fit(raster("scene.tif", SCENE)).write("scene.tif", "map.zarr")
     with rasterio.open('ZARR:"map.zarr":/label') as file:
@@ -93,7 +91,7 @@ def test_what_a_raster_says_of_its_cells_counts(form, request):
 def test_a_band_on_another_grid_is_refused_by_name():
     paths = [
         raster("s_B2.tif", SCENE[:1]),
-        raster("s_B8.tif", SCENE[:1], transform=GRID["transform"] * Affine.translation(1, 0)),
+        raster("s_B8.tif", SCENE[:1], transform=GRID["transform"] @ Affine.translation(1, 0)),
     ]
     with pytest.raises(ValueError, match=r"s_B8\.tif is not on the grid of s_B2\.tif"):
         daskem.open(paths)

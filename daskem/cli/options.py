@@ -4,14 +4,14 @@ import ast
 import dataclasses
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, TypeAlias
+from typing import Any
 
 import click
 
 import daskem
 
-Command: TypeAlias = Callable[..., None]
-Option: TypeAlias = Callable[[Command], Command]
+type Command = Callable[..., None]
+type Option = Callable[[Command], Command]
 
 
 def _together(*options: Option) -> Option:
@@ -26,7 +26,7 @@ def _together(*options: Option) -> Option:
 def _literal(text: str) -> object:
     try:
         return ast.literal_eval(text)
-    except (ValueError, SyntaxError):
+    except ValueError, SyntaxError:
         return text
 
 
@@ -47,7 +47,7 @@ def numbers(context: click.Context, option: click.Parameter, text: str | None) -
     try:
         bounds = [[int(number) for number in piece.split(":")] for piece in text.split(",")]
         return [k for first, *rest in bounds for k in range(first, (rest or [first])[0] + 1, *rest[1:])]
-    except (ValueError, TypeError):
+    except ValueError, TypeError:
         raise click.BadParameter("give a range such as 2:12, or a list such as 4,8,16") from None
 
 

@@ -17,13 +17,13 @@ def task_bars() -> Iterator[None]:
 
 
 @contextmanager
-def fit_bars() -> Iterator[Callable[["daskem.Progress"], None]]:
+def fit_bars() -> Iterator[Callable[[daskem.Progress], None]]:
     """Gives the callback for a fit."""
     from tqdm import tqdm
 
     with tqdm(desc="fitting", unit=" iterations", leave=False, disable=None) as bar, task_bars():
 
-        def update(progress: "daskem.Progress") -> None:
+        def update(progress: daskem.Progress) -> None:
             bar.set_postfix_str(f"objective {progress.objective:.7g}, about {progress.remaining:.1g} to gain", False)
             bar.update()
 

@@ -34,7 +34,7 @@ class Cache:
     is_on_workers: bool = False
     """Then it lies in each worker's own folder, which goes with the worker."""
 
-    def here(self) -> "Cache":
+    def here(self) -> Cache:
         """For the task that calls this, and for its threads."""
         if not self.is_on_workers:
             return self

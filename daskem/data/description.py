@@ -2,14 +2,12 @@
 
 from collections.abc import Callable
 from math import prod
-from typing import Any, TypeVar
+from typing import Any
 
 from daskem.blocks import Block
 from daskem.data.opening import open
 from daskem.data.planning import GridParts
 from daskem.data.rows import Data, Rows
-
-Result = TypeVar("Result")
 
 
 def describe(X: Data) -> dict[str, Any]:
@@ -38,7 +36,7 @@ def describe(X: Data) -> dict[str, Any]:
     }
 
 
-def probe(rows: Rows, question: Callable[[Block], Result]) -> Result:
+def probe[Result](rows: Rows, question: Callable[[Block], Result]) -> Result:
     """The answer for the first part."""
     if rows.in_memory:
         return question(rows.parts[0].read())

@@ -138,7 +138,7 @@ class Locator:
         dataset = read_netcdf(paths[0]) if is_plain else read_netcdfs(paths, self.steps)
         return _with_paths(open_dataset(dataset, title, open_data_array), tuple(map(str, paths)))
 
-    def _dask_source(self, array: "dask.array.Array") -> Source:
+    def _dask_source(self, array: dask.array.Array) -> Source:
         from daskem.data.arrays.dask_source import open_dask_array
 
         return open_dask_array(array, self.gaps)

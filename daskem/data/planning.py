@@ -19,7 +19,7 @@ _CUT_PART_FACTOR = 6
 SMALLEST_ROW_BYTES = 16
 """Narrower rows count as this wide, because results and work grow with the rows, not with their bytes."""
 
-Grid = tuple[Sequence[int], ...]
+type Grid = tuple[Sequence[int], ...]
 """For each row axis the lengths of the parts along it, like the chunks of a Dask array."""
 
 

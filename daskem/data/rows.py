@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from math import nan
-from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -15,11 +15,11 @@ from daskem.records import Array, Record
 if TYPE_CHECKING:
     from daskem.data.finding import Opening
 
-Data: TypeAlias = object
+type Data = object
 """Anything that `daskem.open` takes."""
-Graph: TypeAlias = Mapping[Hashable, object]
-Box: TypeAlias = tuple[slice, ...]
-RowResult: TypeAlias = Any
+type Graph = Mapping[Hashable, object]
+type Box = tuple[slice, ...]
+type RowResult = Any
 """A NumPy, Dask or xarray array, after the input's kind."""
 
 
@@ -65,14 +65,13 @@ class Output:
     """What a row that is left out gets."""
 
 
-Result = TypeVar("Result")
-RowWork = Callable[[Block, int, Box | None], Result]
+type RowWork[Result] = Callable[[Block, int, Box | None], Result]
 """Takes a block with its part's number and region."""
-RowFunction = RowWork[Mapping[str, Array]]
+type RowFunction = RowWork[Mapping[str, Array]]
 """Gives an array with a leading row axis for each output."""
 
 
-Label: TypeAlias = str | int | float
+type Label = str | int | float
 
 
 class Reading(Record):
@@ -99,12 +98,12 @@ class Rows(ABC):
     """Data to fit or to score, as `daskem.open` returns it."""
 
     reading: Reading | None = None
-    opening: "Opening | None" = None
+    opening: Opening | None = None
     """What it was opened from, and how."""
 
     n_reads: int = 0
     """Those that opening it took."""
-    kept: Mapping[str, "Output"] = field(default_factory=dict)
+    kept: Mapping[str, Output] = field(default_factory=dict)
     """The side columns that go into written results."""
     n_features: int = field(init=False)
     feature_names: tuple[str, ...] | None = field(init=False)
@@ -133,7 +132,7 @@ class Rows(ABC):
         """The task plan, in C order. It depends on the data alone, and a part may have no rows."""
 
     @property
-    def raw(self) -> "Rows":
+    def raw(self) -> Rows:
         """Before any transformation."""
         return self
 
@@ -172,14 +171,14 @@ class Rows(ABC):
         raise NotImplementedError
 
     @abstractmethod
-    def attach(self, name: str, column: Data) -> "Rows":
+    def attach(self, name: str, column: Data) -> Rows:
         """The same rows, read together with a side column that broadcasts to `shape`. None changes nothing."""
 
     @abstractmethod
-    def with_features(self, names: Sequence[str]) -> "Rows":
+    def with_features(self, names: Sequence[str]) -> Rows:
         """The features of these names, in this order. Only for data that `answers_to` them."""
 
-    def with_categories(self) -> "Rows":
+    def with_categories(self) -> Rows:
         """With a table's text, boolean and category columns as codes. Listing their values costs a read."""
         return self
 

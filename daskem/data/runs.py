@@ -3,13 +3,10 @@
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import repeat
-from typing import TypeVar
 
 from daskem.data.planning import GridParts
 from daskem.data.rows import Part
 from daskem.runtime.schedulers import Capacity
-
-Result = TypeVar("Result")
 
 MOST_TASKS = 2**14
 _LONGEST_RUN = 128
@@ -45,7 +42,9 @@ def run_lengths(parts: Sequence[Part], numbers: Sequence[int], workers: Capacity
         n_left -= length * workers.n_threads
 
 
-def fold(merge: Callable[[Result, Result], Result], results: Iterable[Result], lengths: Iterable[int] = ()) -> Result:
+def fold[Result](
+    merge: Callable[[Result, Result], Result], results: Iterable[Result], lengths: Iterable[int] = ()
+) -> Result:
     """Neighbouring parts are merged in pairs, those in pairs, and so on, as the results come.
 
     They may be the folds of runs, whose `lengths` are powers of two that never rise. The merges are then the very

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import accumulate, pairwise
 from operator import add
-from typing import Generic, TypeVar, cast
+from typing import cast
 from uuid import uuid4
 
 from dask.highlevelgraph import HighLevelGraph, MaterializedLayer
@@ -22,15 +22,13 @@ from daskem.runtime.retries import retried
 from daskem.runtime.schedulers import Compute, capacity, client_of, scheduler
 from daskem.runtime.threads import map_ahead
 
-Result = TypeVar("Result")
-
 
 def count_tasks(parts: Sequence[Part]) -> int:
     """That read, in a pass on the scheduler in force."""
     return sum(1 for _ in run_lengths(parts, range(len(parts)), capacity()))
 
 
-class Tasks(Generic[Result]):
+class Tasks[Result]:
     """A graph in which each task reads a run of parts and works on them, so that no row travels."""
 
     def __init__(
@@ -71,7 +69,7 @@ class Tasks(Generic[Result]):
 
 
 @dataclass(frozen=True, repr=False)
-class _Run(Generic[Result]):
+class _Run[Result]:
     parts: Sequence[Part] | Mapping[int, Part]
     numbers: Sequence[int]
     gather: Callable[[Iterator[Result]], object]
@@ -91,11 +89,11 @@ class _Run(Generic[Result]):
             return self.gather(work(next(blocks), number, parts[number].region) for number in self.numbers)
 
 
-def _merge(merge: Callable[[Result, Result], Result], lengths: Sequence[int], *results: Result) -> Result:
+def _merge[Result](merge: Callable[[Result, Result], Result], lengths: Sequence[int], *results: Result) -> Result:
     return fold(merge, results, lengths)
 
 
-def reduce_parts(
+def reduce_parts[Result](
     name: str,
     parts: Sequence[Part],
     inputs: Graph,
@@ -134,11 +132,11 @@ def _steered(graph: Graph, workers: Mapping[Hashable, list[str]], priorities: Ma
     return cast(Graph, HighLevelGraph({"daskem": layer}, {"daskem": set()}))
 
 
-def ask_parts(parts: Sequence[Part], inputs: Graph, question: Callable[[Block], Result]) -> list[Result]:
+def ask_parts[Result](parts: Sequence[Part], inputs: Graph, question: Callable[[Block], Result]) -> list[Result]:
     """The answer for each part."""
     with scheduler() as compute:
         return reduce_parts("read", parts, inputs, partial(_answer, question), add, compute)
 
 
-def _answer(question: Callable[[Block], Result], block: Block, number: int, region: Box | None) -> list[Result]:
+def _answer[Result](question: Callable[[Block], Result], block: Block, number: int, region: Box | None) -> list[Result]:
     return [question(block)]

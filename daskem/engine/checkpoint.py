@@ -30,7 +30,7 @@ class Checkpoint:
         self._unconfirmed: int | None = None
         """The stored digest of all rows, until the data has been seen to have it."""
 
-    def sequel(self, suffix: str, settings: Mapping[str, Tree]) -> "Checkpoint":
+    def sequel(self, suffix: str, settings: Mapping[str, Tree]) -> Checkpoint:
         """For a fit that follows this one, once it has begun."""
         path = locate(self.path)
         return Checkpoint(path.parent / f"{path.name}.{suffix}", {**self.identity, **settings})

@@ -4,7 +4,7 @@ import logging
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal
 
 import numpy as np
 
@@ -26,8 +26,8 @@ from daskem.records import Array, Tree
 
 logger = logging.getLogger("daskem")
 
-Algorithm: TypeAlias = Literal["auto", "em", "online"]
-Start: TypeAlias = Callable[[Any, Callable[[], Block], np.random.Generator], Tree]
+type Algorithm = Literal["auto", "em", "online"]
+type Start = Callable[[Any, Callable[[], Block], np.random.Generator], Tree]
 """Makes the user's start from the prepared model, a function that gives a sample, and random numbers."""
 _WORTH_A_PASS, _WORTH_ALL_PASSES = 0.1, 0.02
 """Shares of what a large model gains by the rows' accidents: for one more pass, and for all that would follow."""
@@ -84,7 +84,7 @@ class Fit:
     sample: Sample | None = None
 
     @staticmethod
-    def of(model: Model, run: Run, n_passes: int, n_masked: int, sample: Sample | None = None) -> "Fit":
+    def of(model: Model, run: Run, n_passes: int, n_masked: int, sample: Sample | None = None) -> Fit:
         best, evaluation = run.accepted, run.accepted.evaluation
         return Fit(
             model=model,
@@ -101,7 +101,7 @@ class Fit:
             sample=sample,
         )
 
-    def concluded(self) -> "Fit":
+    def concluded(self) -> Fit:
         model, statistics = self.model.concluded(self.params, self.evaluation.statistics)
         return replace(self, model=model, evaluation=self.evaluation.replace(statistics=statistics))
 
@@ -225,7 +225,7 @@ class Fitting:
                 self.runs[number] = run.replace(stop_reason=reason)
 
     def run(
-        self, callback: Callable[[Progress], object] | None = None, referee: Callable[["Fitting"], None] | None = None
+        self, callback: Callable[[Progress], object] | None = None, referee: Callable[[Fitting], None] | None = None
     ) -> list[Fit]:
         """`referee` may stop runs after each pass."""
         for _ in iterate(self.rules, self.runs, self.data.evaluate):

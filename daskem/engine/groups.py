@@ -9,7 +9,7 @@ from daskem.engine.fitting import Fit, Fitting, Problem
 from daskem.engine.passes.dataset import Dataset, sample_capacity, sampling_of
 from daskem.engine.passes.evaluation import e_step_job
 from daskem.engine.passes.grouping import ByGroup
-from daskem.engine.passes.jobs import Job, Passes, Result
+from daskem.engine.passes.jobs import Job, Passes
 from daskem.engine.passes.sampling import Sample
 from daskem.protocols import Footprint
 
@@ -25,7 +25,7 @@ class _GroupPasses(Passes):
     def __post_init__(self) -> None:
         self.n_features = self.whole.n_features
 
-    def run(self, job: Job[Result]) -> Result:
+    def run[Result](self, job: Job[Result]) -> Result:
         return self.whole.run(ByGroup({self.label: job}, True, job.footprint))[self.label]
 
     def n_parts(self, footprint: Footprint) -> int:

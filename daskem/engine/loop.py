@@ -50,7 +50,7 @@ class Stopping:
     param_tol: float | None = None
     max_iter: int = 1000
 
-    def above_chance(self, n_numbers: int, n_rows: float, share: float) -> "Stopping":
+    def above_chance(self, n_numbers: int, n_rows: float, share: float) -> Stopping:
         """A fit gains half a nat for each of its numbers by the rows' accidents alone. A finer `tol` is obeyed."""
         return self if self.tol < Stopping.tol else replace(self, tol=max(self.tol, share * n_numbers / 2 / n_rows))
 

@@ -5,13 +5,12 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
-from typing import ClassVar, Generic, Self
+from typing import ClassVar, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from sklearn.utils import Tags
-from typing_extensions import TypeVar
 
 from daskem import archive, data
 from daskem.data import Rows
@@ -46,8 +45,6 @@ from daskem.protocols import Model
 from daskem.records import Array, Record, Seed, Tree
 from daskem.remote.paths import PathLike, StorageOptions
 
-ModelKind = TypeVar("ModelKind", bound=Model, default=Model, covariant=True)
-
 _NOT_CONVERGED = {
     "max_iter": "it reached the limit on iterations. Raise that, or raise tol",
     "objective_fell": "an iteration lowered the objective, which EM cannot do. The parameters before it were kept",
@@ -56,7 +53,7 @@ _NOT_CONVERGED = {
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
-class Estimator(BaseEstimator, ABC, Generic[ModelKind]):  # type: ignore[misc]
+class Estimator[ModelKind: Model = Model](BaseEstimator, ABC):  # type: ignore[misc]
     """The parameters, attributes and methods of every estimator.
 
     Parameters

@@ -53,7 +53,7 @@ def _cells(columns: Mapping[str, Array], max_rows: int) -> list[list[str]]:
 def as_text(headline: str, columns: Mapping[str, Array], max_rows: int = MAX_ROWS) -> str:
     cells = _cells(columns, max_rows)
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    return "\n".join([headline, *("  ".join(map(str.rjust, row, widths)) for row in cells)])
+    return "\n".join([headline, *("  ".join(map(str.rjust, row, widths, strict=True)) for row in cells)])
 
 
 def as_html(headline: str, columns: Mapping[str, Array], max_rows: int = MAX_ROWS) -> str:

@@ -24,8 +24,9 @@ from daskem.engine.passes.evidence import Evidence, amount
 from daskem.engine.passes.grouping import GROUPS, ByGroup
 from daskem.engine.passes.stream import Stream, evaluate_batch
 from daskem.engine.rules.stepwise import Stepwise
-from daskem.estimators.base import Estimator, ModelKind, information
+from daskem.estimators.base import Estimator, information
 from daskem.estimators.settings import BOOLEAN, check_settings, integer, number, setting
+from daskem.protocols import Model
 from daskem.records import Record, Tree
 
 
@@ -45,13 +46,13 @@ class Statistics(Record):
     evidence: Evidence | None = None
 
     @staticmethod
-    def of(evaluation: Evaluation) -> "Statistics":
+    def of(evaluation: Evaluation) -> Statistics:
         given = evaluation.as_given()
         return Statistics(given.statistics, given.log_likelihood, given.n_rows, given.weight, given.evidence)
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
-class IndependentRowsEstimator(Estimator[ModelKind]):
+class IndependentRowsEstimator[ModelKind: Model = Model](Estimator[ModelKind]):
     """Adds streams and scores to `Estimator`.
 
     Parameters

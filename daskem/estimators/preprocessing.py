@@ -62,7 +62,7 @@ class _Summing(Job[list[Moments]]):
 
     @staticmethod
     def merge(earlier: list[Moments], later: list[Moments]) -> list[Moments]:
-        return list(map(pooled, earlier, later))
+        return list(map(pooled, earlier, later, strict=True))
 
 
 def _matrix(block: Block, features: Array) -> Moments:

@@ -8,17 +8,18 @@ import numpy as np
 
 from daskem.data import Rows
 from daskem.data.rows import Data
-from daskem.estimators.base import Estimator, ModelKind
+from daskem.estimators.base import Estimator
 from daskem.estimators.preprocessing import Preprocess
 from daskem.estimators.settings import (
     NONE,
     instance,
     setting,
 )
+from daskem.protocols import Model
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
-class RealValued(Estimator[ModelKind]):
+class RealValued[ModelKind: Model = Model](Estimator[ModelKind]):
     """Estimators of real values.
 
     Parameters

@@ -18,7 +18,7 @@ class Allowed(NamedTuple):
     accepts: Callable[[Any], bool]
     wording: str
 
-    def __or__(self, other: "Allowed") -> "Allowed":
+    def __or__(self, other: Allowed) -> Allowed:
         return Allowed(lambda value: self.accepts(value) or other.accepts(value), f"{self.wording} or {other.wording}")
 
 
@@ -62,7 +62,7 @@ def checked_array(value: object, name: str, shape: tuple[int, ...]) -> Array:
     """A float64 copy of an array that the user gave."""
     try:
         array = np.array(value, dtype=np.float64)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise ValueError(f"{name} must be an array of numbers with the shape {shape}.") from None
     if array.shape != shape:
         raise ValueError(f"{name} must have the shape {shape}, not {array.shape}.")

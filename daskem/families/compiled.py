@@ -2,7 +2,6 @@
 
 from abc import abstractmethod
 from collections.abc import Collection
-from typing import Generic, TypeVar
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -11,18 +10,13 @@ from daskem.blocks import Block
 from daskem.families.family import Family
 from daskem.kernels import sweeps
 from daskem.kernels.stages.quadratics import Quadratics, QuadraticSums
-from daskem.protocols import Params, Sums
 from daskem.records import Array, Tree
-
-Plan = TypeVar("Plan")
-Tallies = TypeVar("Tallies")
-"""The parameters and the sums in the form that the kernels take."""
 
 DOUBLE, SINGLE = np.dtype(np.float64), np.dtype(np.float32)
 
 
-class CompiledFamily(Family[Params, Sums], Generic[Plan, Tallies, Params, Sums]):
-    """A family that describes its parameters as a plan for `kernels.sweeps`."""
+class CompiledFamily[Plan, Tallies, Params = Tree, Sums = Tree](Family[Params, Sums]):
+    """A family that describes its parameters as a plan for `kernels.sweeps`, which add to its tallies."""
 
     @abstractmethod
     def constants(self, params: Params, dtype: np.dtype) -> Array:
@@ -102,7 +96,7 @@ class CompiledFamily(Family[Params, Sums], Generic[Plan, Tallies, Params, Sums])
         return self.collect(params, plan, sums)
 
 
-class QuadraticFamily(CompiledFamily[Plan, Tallies, Params, Sums]):
+class QuadraticFamily[Plan, Tallies, Params = Tree, Sums = Tree](CompiledFamily[Plan, Tallies, Params, Sums]):
     """A family that can also score one row against one component, as shortlists need."""
 
     @abstractmethod

@@ -2,18 +2,16 @@
 
 from abc import abstractmethod
 from dataclasses import dataclass, field
-from typing import ClassVar, TypeVar
+from typing import ClassVar
 
 import numpy as np
 
 from daskem.blocks import Block
-from daskem.families.compiled import CompiledFamily, Tallies
+from daskem.families.compiled import CompiledFamily
 from daskem.kernels.stages.discrete import CategoricalPlan, LinearPlan, LinearSums, Support
 from daskem.kernels.tiles import round_up
-from daskem.protocols import Footprint, Missing, OutsideSupport, Sums
-from daskem.records import Array, Record
-
-Plan = TypeVar("Plan", LinearPlan, CategoricalPlan)
+from daskem.protocols import Footprint, Missing, OutsideSupport
+from daskem.records import Array, Record, Tree
 
 SOFTENING = 0.05
 """The share of the overall average in a start. EM never revives a probability that starts at zero."""
@@ -35,7 +33,9 @@ def proportions(totals: Array, out_of: Array, previous: Array | None, floor: flo
 
 
 @dataclass(frozen=True)
-class DiscreteFamily(CompiledFamily[Plan, Tallies, Array, Sums]):
+class DiscreteFamily[Plan: (LinearPlan, CategoricalPlan), Tallies, Sums = Tree](
+    CompiledFamily[Plan, Tallies, Array, Sums]
+):
     missing: Missing = "marginalize"
     floor: float = field(default=0.0, kw_only=True)
 

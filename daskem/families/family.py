@@ -1,21 +1,21 @@
 """What a family is, and everything that follows from its three methods in plain NumPy."""
 
-from abc import abstractmethod
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterator
-from typing import ClassVar, Generic, Self
+from typing import ClassVar, Self
 
 import numpy as np
 
 from daskem.blocks import Block, Survey
 from daskem.kernels import sweeps
-from daskem.protocols import Fittable, Footprint, Params, Sums
+from daskem.protocols import Fittable, Footprint
 from daskem.records import Array, Tree
 from daskem.statistics import add
 
 _ROWS_AT_ONCE = 8192
 
 
-class Family(Fittable[Params], Generic[Params, Sums]):
+class Family[Params = Tree, Sums = Tree](Fittable[Params], ABC):
     """K distributions of one kind. Write the three abstract methods, and it has a mixture and an HMM.
 
     `params` is None where a start is made from responsibilities alone.
@@ -68,7 +68,7 @@ class Family(Fittable[Params], Generic[Params, Sums]):
     def prepared(self, survey: Callable[[], Survey], n_components: int) -> Self:
         return self
 
-    def concluded(self, params: Params, statistics: Sums) -> "tuple[Family, Tree]":
+    def concluded(self, params: Params, statistics: Sums) -> tuple[Family, Tree]:
         """See `Model.concluded`."""
         return self, statistics
 

@@ -19,7 +19,7 @@ class Rowwise(NamedTuple):
     latent: Array
 
     @classmethod
-    def of(cls, components: Quadratics, n_rows: int) -> "Rowwise":
+    def of(cls, components: Quadratics, n_rows: int) -> Rowwise:
         _, height, width = components.table.shape
         values = aligned_zeros((n_rows, width), components.table.dtype)
         return cls(values, *(aligned_zeros((n,), float) for n in (width, height, height)))

@@ -26,7 +26,7 @@ class Steps(NamedTuple):
     logs: Array
 
     @classmethod
-    def of(cls, matrices: Array) -> "Steps":
+    def of(cls, matrices: Array) -> Steps:
         n_states = matrices.shape[1]
         probabilities = aligned_zeros((3, n_states, round_up(n_states, DOUBLE_LANES)), float)
         probabilities[:, :, n_states:], probabilities[:, :, :n_states] = 1, matrices
@@ -43,7 +43,7 @@ class Chain(NamedTuple):
     """(3, padded states), for scratch."""
 
     @classmethod
-    def of(cls, matrices: Array) -> "Chain":
+    def of(cls, matrices: Array) -> Chain:
         forward = Steps.of(matrices)
         return cls(forward, Steps.of(matrices.mT), aligned_zeros((3, forward.logs.shape[2]), float))
 

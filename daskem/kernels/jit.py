@@ -7,14 +7,11 @@ import zlib
 from collections.abc import Callable
 from pathlib import Path
 from types import FunctionType
-from typing import Any, Generic, ParamSpec, TypeVar, cast
+from typing import Any, cast
 
 import numpy as np
 from numba import config, extending, njit
 from numba.core import caching, codegen, event
-
-Arguments = ParamSpec("Arguments")
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Callers allocate every array, so kernels need no reference counts.
 _OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False}
@@ -44,7 +41,7 @@ class _QuickCache(caching.FunctionCache):  # type: ignore[misc]
             super().save_overload(signature, compiled)
 
 
-def kernel(function: Function) -> Function:
+def kernel[Function: Callable[..., Any]](function: Function) -> Function:
     """A kernel that Python calls. It releases the GIL, and is cached on disk.
 
     Each CPU and each kind of first argument gets a cache of its own. numba does not lock its index, so
@@ -75,17 +72,17 @@ def _kind(value: Any) -> Any:
     return type(value), getattr(value[0], "dtype", None), *nested
 
 
-def inner(function: Function) -> Function:
+def inner[Function: Callable[..., Any]](function: Function) -> Function:
     """A kernel that only other kernels call."""
     return cast(Function, njit(function, **_INNER_OPTIONS))
 
 
-def inlined(function: Function) -> Function:
+def inlined[Function: Callable[..., Any]](function: Function) -> Function:
     """An inner kernel whose vectors must stay in registers."""
     return cast(Function, njit(function, forceinline=True, **_INNER_OPTIONS))
 
 
-class Stage(Generic[Arguments]):
+class Stage[**Arguments]:
     """A step with one implementation for each class of its first argument, chosen at compile time."""
 
     def __init__(self, declaration: Callable[Arguments, None], inline: bool = False) -> None:
@@ -95,7 +92,7 @@ class Stage(Generic[Arguments]):
             lambda first, *others: self._implementations[first.instance_class]
         )
 
-    def register(self, named_tuple: type) -> Callable[[Function], Function]:
+    def register[Function: Callable[..., Any]](self, named_tuple: type) -> Callable[[Function], Function]:
         def add(function: Function) -> Function:
             self._implementations[named_tuple] = function
             return function

@@ -26,7 +26,7 @@ class RowResults(NamedTuple):
     confidences: Array
 
     @classmethod
-    def allocate(cls, n_rows: int, n_components: int, wanted: Collection[str]) -> "RowResults":
+    def allocate(cls, n_rows: int, n_components: int, wanted: Collection[str]) -> RowResults:
         def rows_for(*names: str) -> int:
             return n_rows * any(name in wanted for name in names)
 

@@ -7,7 +7,7 @@ stages. Mixtures, HMMs and prediction all run the same stages.
 import math
 import threading
 from functools import lru_cache
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from daskem.kernels.jit import Stage, inlined, inner
 from daskem.kernels.vectors import REGISTER_BYTES, STRIP, item, lanes, load_every, store
 
-Array: TypeAlias = NDArray[Any]
+type Array = NDArray[Any]
 
 _TILE_BYTES = 2048
 DOUBLE_LANES = REGISTER_BYTES // 8
@@ -23,11 +23,11 @@ BLOCK = 4
 """Kernels work on this many features or components at once, so arrays are padded to a multiple of it."""
 
 
-def _log_densities(plan: Any, tile: "Tile", size: int) -> None:
+def _log_densities(plan: Any, tile: Tile, size: int) -> None:
     """Fill `tile.shares` with each component's log-density of the first `size` rows."""
 
 
-def _accumulate(plan: Any, sums: Any, tile: "Tile", size: int) -> None:
+def _accumulate(plan: Any, sums: Any, tile: Tile, size: int) -> None:
     """Add the rows, weighted by `tile.shares`, to `sums`. It follows `log_densities` if `plan` needs it."""
 
 

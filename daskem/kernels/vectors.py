@@ -7,7 +7,7 @@ other and with numbers. Indices are tuples, and lanes run along an array's last 
 
 import operator
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import Any
 
 from llvmlite import ir
 from numba import config, types
@@ -20,8 +20,8 @@ REGISTER_BYTES = 64 if "+avx512f" in CPU_FEATURES else 32 if "+avx" in CPU_FEATU
 # Kernels keep four strips of sums in registers, of which AVX-512 and ARM have 32 and the others 16.
 STRIP = 4 if "+avx512f" in CPU_FEATURES or "+neon" in CPU_FEATURES else 2
 
-Vector: TypeAlias = Any
-Typed: TypeAlias = Any
+type Vector = Any
+type Typed = Any
 """What an intrinsic returns to numba: its signature and the function that emits its code."""
 
 

@@ -17,7 +17,7 @@ class MixtureParameters(Record):
     components: Tree
 
     @staticmethod
-    def of(weights: Array, components: Tree) -> "MixtureParameters":
+    def of(weights: Array, components: Tree) -> MixtureParameters:
         return MixtureParameters(weights, log_or_minus_infinity(weights), components)
 
 

@@ -40,7 +40,7 @@ class MarginalScreen(Record):
     terms: Array
 
     @staticmethod
-    def of(family: QuadraticFamily[Tree, Tree], params: MixtureParameters) -> "MarginalScreen":
+    def of(family: QuadraticFamily[Tree, Tree], params: MixtureParameters) -> MarginalScreen:
         means, weights = params.components.means, params.weights
         n_components, n_features = means.shape
         variances = np.broadcast_to(family.variances(params.components), means.shape)

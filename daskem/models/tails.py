@@ -16,7 +16,7 @@ _FAR = 256
 """Beyond the lowest so many draws, the tail is continued as an exponential one."""
 
 
-def tail_probabilities(draws: "Draws", block: Block) -> Array:
+def tail_probabilities(draws: Draws, block: Block) -> Array:
     """The share of the model's own draws that score no higher, for each pattern of missing cells."""
     scores, tails = draws.model.score_rows(draws.params, block), np.empty(len(block))
     holes = np.isnan(block.values) if block.has_missing else np.zeros((len(block), 0), bool)

@@ -23,7 +23,7 @@ from daskem.protocols import InvalidParameters, Refine
 from daskem.records import Array, Record
 from daskem.statistics import add, flatten
 
-Concentration = Array | tuple[Array, Array]
+type Concentration = Array | tuple[Array, Array]
 
 
 class VariationalPrior(Record):

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from numbers import Integral
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -14,8 +14,8 @@ from daskem.records import Array, Seed
 if TYPE_CHECKING:
     from daskem.estimators import base
 
-Estimator: TypeAlias = "base.Estimator"
-Feature: TypeAlias = int | str
+type Estimator = "base.Estimator"
+type Feature = int | str
 
 
 def need(model: Estimator, attribute: str, picture: str, kind: str) -> None:
@@ -73,7 +73,7 @@ class Points:
     names: list[str]
 
     @staticmethod
-    def of(model: Estimator, X: Data, n: int, random_state: Seed) -> "Points":
+    def of(model: Estimator, X: Data, n: int, random_state: Seed) -> Points:
         rows = rows_for(model, X)
         values, weights = daskem.sample_rows(rows, n, random_state)
         return Points(values, weights, feature_names(model, rows.n_features, rows.feature_names))

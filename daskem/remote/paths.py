@@ -6,13 +6,13 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 from types import SimpleNamespace
-from typing import IO, TypeAlias
+from typing import IO
 from urllib.parse import urlsplit
 
 from daskem.extras import require
 from daskem.records import Tree
 
-StorageOptions: TypeAlias = Mapping[str, Tree] | None
+type StorageOptions = Mapping[str, Tree] | None
 
 CONNECTIONS = 128
 """To one store, from one process."""
@@ -41,7 +41,7 @@ class RemotePath:
     path: str
 
     @staticmethod
-    def of(url: str, storage_options: StorageOptions = None) -> "RemotePath":
+    def of(url: str, storage_options: StorageOptions = None) -> RemotePath:
         import fsspec.config
 
         options = dict(storage_options or {})
@@ -65,11 +65,11 @@ class RemotePath:
 
     __repr__ = as_posix = __str__
 
-    def __truediv__(self, name: str) -> "RemotePath":
+    def __truediv__(self, name: str) -> RemotePath:
         return replace(self, path=f"{self.path}/{name}".rstrip("/"))
 
     @property
-    def parent(self) -> "RemotePath":
+    def parent(self) -> RemotePath:
         return replace(self, path=self.path.rpartition("/")[0])
 
     @property
@@ -99,7 +99,7 @@ class RemotePath:
     def stat(self) -> SimpleNamespace:
         return SimpleNamespace(st_size=self._info()["size"])
 
-    def iterdir(self) -> Iterator["RemotePath"]:
+    def iterdir(self) -> Iterator[RemotePath]:
         names = (name.rstrip("/") for name in self.filesystem.ls(self.path, detail=False))
         return (replace(self, path=name) for name in names if name != self.path)
 
@@ -111,8 +111,8 @@ class RemotePath:
         return bytes(self.filesystem.cat_file(self.path))
 
 
-Location: TypeAlias = Path | RemotePath
-PathLike: TypeAlias = str | os.PathLike[str] | RemotePath
+type Location = Path | RemotePath
+type PathLike = str | os.PathLike[str] | RemotePath
 
 
 def locate(path: PathLike, storage_options: StorageOptions = None) -> Location:

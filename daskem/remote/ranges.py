@@ -3,7 +3,7 @@
 from bisect import bisect_right
 from collections.abc import Iterable, Sequence
 
-Span = tuple[int, int]
+type Span = tuple[int, int]
 _WORTH_SKIPPING = 2**18
 
 

@@ -34,7 +34,7 @@ class WebFileSystem(HTTPFileSystem):  # type: ignore[misc]
         self._origin, self._user, self._query = origin, user, query
 
     @classmethod
-    def for_url(cls, url: str, options: dict[str, Tree]) -> tuple["WebFileSystem", str]:
+    def for_url(cls, url: str, options: dict[str, Tree]) -> tuple[WebFileSystem, str]:
         scheme, location, path, query, _ = urlsplit(url)
         user, _, host = location.rpartition("@")
         return cls(f"{scheme}://{host}", user, query, **options), f"{scheme}://{host}{path}".rstrip("/")

@@ -3,11 +3,8 @@
 import logging
 import time
 from collections.abc import Callable
-from typing import TypeVar
 
 from daskem.remote.paths import without_secrets
-
-Result = TypeVar("Result")
 
 _DELAYS = (0.1, 0.5, 2.0)
 _LASTING_ERRORS = (FileNotFoundError, PermissionError, IsADirectoryError, NotADirectoryError)
@@ -21,7 +18,7 @@ def _may_pass(error: Exception) -> bool:
     return type(error).__module__.partition(".")[0] in _NETWORK_PACKAGES
 
 
-def retried(read: Callable[..., Result], *arguments: object) -> Result:
+def retried[Result](read: Callable[..., Result], *arguments: object) -> Result:
     for delay in _DELAYS:
         try:
             return read(*arguments)

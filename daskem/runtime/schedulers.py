@@ -11,7 +11,7 @@ from concurrent.futures import Executor, ProcessPoolExecutor, ThreadPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from contextlib import contextmanager, suppress
 from functools import partial
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import dask.base
 import dask.config
@@ -22,7 +22,7 @@ from daskem.runtime.threads import thread_count
 
 logger = logging.getLogger("daskem")
 
-Compute: TypeAlias = Callable[..., Any]
+type Compute = Callable[..., Any]
 """Takes a graph and its wanted keys."""
 
 
@@ -130,7 +130,7 @@ def _process_pool() -> Iterator[Executor]:
 
 
 def _kill_workers(pool: Any) -> None:
-    """Shutting down would wait for tasks whose results nobody wants. There is no public way before Python 3.14."""
+    """Shutting down would wait for tasks whose results nobody wants. After `kill_workers` it would reap nobody."""
     for process in list(pool._processes.values()):
         process.kill()
     pool._result_queue._writer.close()  # or the pool would wait for the rest of a result that was cut off

@@ -6,10 +6,6 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cache
-from typing import TypeVar
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 AHEAD_BYTES = 2**26
 """What one task may have on its way."""
@@ -35,7 +31,7 @@ def _pool(n_threads: int, process: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(n_threads, thread_name_prefix="daskem")
 
 
-def map_in_threads(function: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
+def map_in_threads[Item, Result](function: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
     """Results in order, with only a few waiting at any time. `function` must not call this again."""
     if len(items) <= 1 or (n_threads := thread_count()) == 1:
         yield from map(function, items)
@@ -54,7 +50,9 @@ def map_in_threads(function: Callable[[Item], Result], items: Sequence[Item]) ->
             future.cancel()
 
 
-def map_ahead(function: Callable[[Item], Result], items: Sequence[Item], sizes: Iterable[int]) -> Generator[Result]:
+def map_ahead[Item, Result](
+    function: Callable[[Item], Result], items: Sequence[Item], sizes: Iterable[int]
+) -> Generator[Result]:
     """The same for a function that waits for a network. As many calls are under way as their bytes allow.
 
     An item of size 0 is not remote, and gets no thread.

@@ -15,7 +15,7 @@ from daskem.data.labels import are_positions
 from daskem.data.rows import Box
 from daskem.records import Array, Tree
 
-FeatureDims = Hashable | Sequence[Hashable] | None
+type FeatureDims = Hashable | Sequence[Hashable] | None
 
 BAND = "band"
 """The dimension that holds the features, unless the user says otherwise."""
@@ -105,7 +105,7 @@ class FeatureLayout(NamedTuple):
     attrs: Mapping[Hashable, Tree]
 
     @staticmethod
-    def of(name: str, variable: Variable, features: tuple[Hashable, ...]) -> "FeatureLayout":
+    def of(name: str, variable: Variable, features: tuple[Hashable, ...]) -> FeatureLayout:
         sizes = dict(zip(dims_of(variable), variable.source.shape, strict=True))
         labels = {dim: variable.labels(dim) for dim in features if dim in sizes}
         coords = {dim: np.arange(sizes[dim]) if each is None else each for dim, each in labels.items()}

@@ -11,7 +11,7 @@ import numpy as np
 
 from daskem.records import Array, Tree
 
-Attributes = Mapping[Hashable, Tree]
+type Attributes = Mapping[Hashable, Tree]
 
 _SENTINELS = "_FillValue", "missing_value", "nodata"
 DECODED_ATTRIBUTES = *_SENTINELS, "scale_factor", "add_offset", "valid_min", "valid_max", "valid_range", "_Unsigned"
@@ -56,7 +56,7 @@ class Decoding:
             values += self.offset
         return values
 
-    def after_xarray(self, dtype: np.dtype) -> "Decoding":
+    def after_xarray(self, dtype: np.dtype) -> Decoding:
         """What is left to do for values that xarray has unpacked, since it knows neither ranges nor `nodata`."""
         if dtype.kind != "f":
             return self

@@ -26,7 +26,7 @@ def open_dask_array(array: dask.array.Array, gaps: Gaps) -> DaskSource:
     gaps = replace(gaps, is_mask=gaps.is_mask or array.dtype != bool)
     sources: list[Source] = []
 
-    def checked(stored: "ZarrArray") -> "ZarrArray":
+    def checked(stored: ZarrArray) -> ZarrArray:
         from daskem.data.zarr.source import ZarrSource
 
         sources.append(source := ZarrSource(stored, gaps))
@@ -45,7 +45,7 @@ def open_dask_array(array: dask.array.Array, gaps: Gaps) -> DaskSource:
     )
 
 
-def _with_zarr_replaced(node: Tree, exchange: Callable[["ZarrArray"], "ZarrArray"]) -> Tree:
+def _with_zarr_replaced(node: Tree, exchange: Callable[[ZarrArray], ZarrArray]) -> Tree:
     """xarray wraps the array several times over. The wrappers are copied, since they are the user's."""
     if is_instance(node, "zarr", "Array"):
         return exchange(node)

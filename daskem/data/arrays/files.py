@@ -11,7 +11,7 @@ from daskem.data.arrays.sources import Load, Source, Variable
 from daskem.data.rows import Box
 from daskem.records import Array, Tree
 
-Read = Callable[[Path, Box], Array]
+type Read = Callable[[Path, Box], Array]
 
 
 class FileSource(Source):

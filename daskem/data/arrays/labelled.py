@@ -25,7 +25,7 @@ _UNDECODED = {"mask_and_scale": False, "decode_times": False, "decode_timedelta"
 """Values are decoded by `conventions`, and coordinates one by one."""
 
 
-def open_data_array(array: "xarray.DataArray", gaps: Gaps) -> Variable:
+def open_data_array(array: xarray.DataArray, gaps: Gaps) -> Variable:
     decoding = _decoding(array)
     if array.chunks is None and not array.variable._in_memory:
         # Still in its file: `array.data` would load all of it.
@@ -37,7 +37,7 @@ def open_data_array(array: "xarray.DataArray", gaps: Gaps) -> Variable:
     return _labelled(array, Variable(open_dask_array(array.data, gaps), decoding=decoding))
 
 
-def open_dataset(dataset: "xarray.Dataset", title: str, open_variable: Callable[[Tree, Gaps], Variable]) -> Group:
+def open_dataset(dataset: xarray.Dataset, title: str, open_variable: Callable[[Tree, Gaps], Variable]) -> Group:
     dataset = _with_scalars_as_coordinates(dataset)
     names = {str(name): name for name in dataset.variables}
 
@@ -53,16 +53,16 @@ def open_dataset(dataset: "xarray.Dataset", title: str, open_variable: Callable[
     return Group(title, get, lambda: list(map(str, dataset.data_vars)), is_dataset=True, attrs=dataset.attrs)
 
 
-def _with_scalars_as_coordinates(dataset: "xarray.Dataset") -> "xarray.Dataset":
+def _with_scalars_as_coordinates(dataset: xarray.Dataset) -> xarray.Dataset:
     """Undecoded, a CRS is a data variable without dimensions."""
     return dataset.set_coords([name for name, array in dataset.data_vars.items() if array.ndim == 0])
 
 
-def read_netcdf(path: Path) -> "xarray.Dataset":
+def read_netcdf(path: Path) -> xarray.Dataset:
     return _with_decoded_coordinates(require("xarray", "xarray").open_dataset(path, **_UNDECODED))
 
 
-def read_netcdfs(paths: Sequence[Path], steps: Hashable | None) -> "xarray.Dataset":
+def read_netcdfs(paths: Sequence[Path], steps: Hashable | None) -> xarray.Dataset:
     """Several files as one dataset. Each is decoded by its own attributes, since packing may differ among them."""
     xarray, datasets = require("xarray", "xarray"), []
     for path in paths:
@@ -85,7 +85,7 @@ def read_netcdfs(paths: Sequence[Path], steps: Hashable | None) -> "xarray.Datas
         raise ValueError(f"The netCDF files, from {paths[0]} on, do not fit together: {error}") from error
 
 
-def _joining_dim(datasets: Sequence["xarray.Dataset"]) -> Hashable | None:
+def _joining_dim(datasets: Sequence[xarray.Dataset]) -> Hashable | None:
     """One along which files lie in their own order, since no coordinate of it says otherwise."""
     first, others = datasets[0], datasets[1:]
     if not others or any(each.data_vars.keys() != first.data_vars.keys() for each in others):
@@ -103,7 +103,7 @@ def _joining_dim(datasets: Sequence["xarray.Dataset"]) -> Hashable | None:
     return dims[0]
 
 
-def _lazily_decoded(array: "xarray.DataArray", steps: Hashable | None, n_files: int) -> "xarray.DataArray":
+def _lazily_decoded(array: xarray.DataArray, steps: Hashable | None, n_files: int) -> xarray.DataArray:
     """With `steps`, in blocks so narrow that a part can hold them for all steps of all files."""
     if array.dtype.kind not in "biuf" or holds_dates(array.attrs):
         return array
@@ -120,12 +120,12 @@ def _lazily_decoded(array: "xarray.DataArray", steps: Hashable | None, n_files: 
     return decoded
 
 
-def _stored_chunks(array: "xarray.DataArray", decoding: Decoding | None) -> dict[Hashable, Tree]:
+def _stored_chunks(array: xarray.DataArray, decoding: Decoding | None) -> dict[Hashable, Tree]:
     stored = {dim: size for dim, size in array.encoding.get("preferred_chunks", {}).items() if dim in array.dims}
     return stored or {array.dims[0]: f"{PART_BYTES * array.dtype.itemsize // (decoding or array).dtype.itemsize} B"}
 
 
-def open_stored_dataset(node: "zarr.Group", stored: Group) -> Group:
+def open_stored_dataset(node: zarr.Group, stored: Group) -> Group:
     """The values are read from `stored`. xarray gives only the labels."""
     options = {
         "group": node.path or None,
@@ -140,10 +140,10 @@ def open_stored_dataset(node: "zarr.Group", stored: Group) -> Group:
 
 def decoded_dates(values: Array, attrs: Attributes) -> Array:
     own = {key: attrs[key] for key in ("units", "calendar") if key in attrs}
-    return _decoded(require("xarray", "xarray").Variable("time", values, own)).values
+    return np.asarray(_decoded(require("xarray", "xarray").Variable("time", values, own)).values)
 
 
-def _decoded(coordinate: "xarray.Variable") -> "xarray.Variable":
+def _decoded(coordinate: Tree) -> Tree:
     """One that cannot be decoded, such as "months since", keeps its numbers. It only labels the rows."""
     import xarray
 
@@ -152,11 +152,11 @@ def _decoded(coordinate: "xarray.Variable") -> "xarray.Variable":
     return coordinate
 
 
-def _with_decoded_coordinates(dataset: "xarray.Dataset") -> "xarray.Dataset":
+def _with_decoded_coordinates(dataset: xarray.Dataset) -> xarray.Dataset:
     return dataset.assign_coords({name: _decoded(dataset.variables[name]) for name in dataset.coords})
 
 
-def _decoding(array: "xarray.DataArray") -> Decoding | None:
+def _decoding(array: xarray.DataArray) -> Decoding | None:
     """xarray moves the attributes that it has applied to `encoding`."""
     encoding = array.encoding
     is_netcdf = Path(str(encoding.get("source", ""))).suffix.lower() in NETCDF_SUFFIXES
@@ -173,7 +173,7 @@ def _without_units(attrs: Attributes) -> Attributes:
     return {key: value for key, value in attrs.items() if key != "units"}
 
 
-def _labelled(array: "xarray.DataArray", bare: Variable) -> Variable:
+def _labelled(array: xarray.DataArray, bare: Variable) -> Variable:
     crs: Attributes = {"grid_mapping": array.encoding["grid_mapping"]} if "grid_mapping" in array.encoding else {}
     if not bare.source.paths and "source" in array.encoding:
         bare.source.paths = (str(array.encoding["source"]),)
@@ -188,5 +188,5 @@ def _labelled(array: "xarray.DataArray", bare: Variable) -> Variable:
     )
 
 
-def labels_in(coords: "xarray.Coordinates", dim: Hashable) -> Array | None:
+def labels_in(coords: xarray.Coordinates, dim: Hashable) -> Array | None:
     return coords[dim].values if dim in coords else None

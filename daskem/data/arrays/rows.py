@@ -77,7 +77,7 @@ class ArrayRows(Rows):
     def whole(self) -> Block:
         return _part(self._assembly, self.fields, tuple(slice(0, size) for size in self.axes.shape)).read()
 
-    def attach(self, name: str, column: Data) -> "ArrayRows":
+    def attach(self, name: str, column: Data) -> ArrayRows:
         if column is None:
             return self
         variable = self.open_variable(name, self._aligned(name, column))
@@ -104,7 +104,7 @@ class ArrayRows(Rows):
         labels = self.axes.labels(self.dims[0])
         return column if labels is None else in_row_order(column, name, Index(labels))
 
-    def with_features(self, names: Sequence[str]) -> "ArrayRows":
+    def with_features(self, names: Sequence[str]) -> ArrayRows:
         if tuple(names) == self.feature_names:
             return self
         own, columns = self.feature_names or (), self.columns or range(self.n_features)

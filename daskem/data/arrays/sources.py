@@ -14,8 +14,8 @@ from daskem.records import Array, Tree
 if TYPE_CHECKING:
     import dask.array
 
-Load = Callable[[], Array]
-Units = tuple[int | tuple[int, ...], ...]
+type Load = Callable[[], Array]
+type Units = tuple[int | tuple[int, ...], ...]
 """For each axis, the length of the pieces that are read whole, or all their lengths."""
 
 COPY_ATTRIBUTE = "daskem"
@@ -60,7 +60,7 @@ class MemorySource(Source):
 class DaskSource(Source):
     """Has no loader, since the blocks of all Dask arrays of a part come from one graph."""
 
-    def __init__(self, array: "dask.array.Array", paths: tuple[str, ...] = (), is_remote: bool = False) -> None:
+    def __init__(self, array: dask.array.Array, paths: tuple[str, ...] = (), is_remote: bool = False) -> None:
         from dask.array.utils import meta_from_array
 
         self.array, self.shape, self.dtype, self.chunks = array, array.shape, array.dtype, array.chunks

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 _BATCH_CELLS = 2**21
 
-Columns = list[tuple[str, Array]]
+type Columns = list[tuple[str, Array]]
 _Arrays = Mapping[str, RowResult]
 
 
@@ -76,7 +76,7 @@ def _index_columns(index: Any) -> Columns:
     ]
 
 
-def _index_tasks(rows: Rows) -> "Tasks[object]":
+def _index_tasks(rows: Rows) -> Tasks[object]:
     """They take the partitions that the results take, so that each is computed once."""
     from daskem.data.tasks import Tasks
 
@@ -139,7 +139,7 @@ def placed_blocks(results: _Arrays, n_axes: int) -> Iterator[tuple[Box, _Arrays]
             yield (slice(end, end := end + len(next(iter(block.values())))),), block
 
 
-def _dask_blocks(arrays: _Arrays, companions: "Tasks[object] | None" = None) -> Iterator[tuple[_Arrays, Sequence[Any]]]:
+def _dask_blocks(arrays: _Arrays, companions: Tasks[object] | None = None) -> Iterator[tuple[_Arrays, Sequence[Any]]]:
     """The blocks of all arrays, and a companion task of each, computed a few at a time and in order."""
     from dask.base import get_scheduler
     from dask.core import flatten

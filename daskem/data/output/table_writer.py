@@ -59,7 +59,7 @@ def _arrow_table(columns: Columns) -> pa.Table:
     for _, values in columns:
         try:
             arrays.append(pa.array(values, from_pandas=True))
-        except (pa.ArrowInvalid, pa.ArrowTypeError):
+        except pa.ArrowInvalid, pa.ArrowTypeError:
             # Arrow has no type for model calendars' dates, or for labels of mixed types.
             arrays.append(pa.array([str(value) for value in values]))
     return pa.table(arrays, names=list(names))

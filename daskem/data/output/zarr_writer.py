@@ -166,7 +166,7 @@ def _measure_through_disk(arrays: Sequence[RowResult], folder: Location) -> list
     # Optimised one by one, the arrays would no longer share their reads.
     blocks = [array.to_delayed(optimize_graph=False).ravel() for array in arrays]
     files = [[folder / f"{i}-{j}.npy" for j in range(len(own))] for i, own in enumerate(blocks)]
-    saves = [list(map(delayed(_save), *pair)) for pair in zip(files, blocks, strict=True)]
+    saves = [list(map(delayed(_save), *pair, strict=True)) for pair in zip(files, blocks, strict=True)]
     measured = []
     for array, own_files, shapes in zip(arrays, files, compute(*saves), strict=True):
         loads = [

@@ -11,7 +11,7 @@ from typing import IO
 from daskem.records import Tree
 from daskem.remote.paths import RemotePath
 from daskem.remote.ranges import Span
-from daskem.runtime.threads import Item, Result, map_ahead, map_in_threads
+from daskem.runtime.threads import map_ahead, map_in_threads
 
 COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".xz": "xz"}
 # What local disks, object stores and web servers call the fields that a rewrite changes.
@@ -30,7 +30,7 @@ class File:
     has_ranges: bool = True
 
     @staticmethod
-    def of(filesystem: Tree, path: str, info: Mapping[str, Tree]) -> "File":
+    def of(filesystem: Tree, path: str, info: Mapping[str, Tree]) -> File:
         size = sys.maxsize if info["size"] is None else info["size"]
         return File(filesystem, path, size, _version_of(info), info.get("partial", True))
 
@@ -89,7 +89,7 @@ class File:
         return ValueError(f"{self.url} changed after it was opened. Open it again when it is complete.")
 
 
-def map_files(function: Callable[[Item], Result], items: Sequence[Item], file: File) -> Iterator[Result]:
+def map_files[Item, Result](function: Callable[[Item], Result], items: Sequence[Item], file: File) -> Iterator[Result]:
     """For work on the head or the foot of each file, where this is one of them."""
     return map_in_threads(function, items) if file.is_local else map_ahead(function, items, repeat(2**19))
 

@@ -18,7 +18,7 @@ from daskem.runtime.threads import map_ahead
 if TYPE_CHECKING:
     from fsspec import AbstractFileSystem
 
-Format = Literal["parquet", "text"]
+type Format = Literal["parquet", "text"]
 
 _FORMATS: dict[str, Format] = {
     **dict.fromkeys((".parquet", ".parq", ".pq"), "parquet"),
@@ -61,7 +61,7 @@ def find_files(location: str, storage_options: StorageOptions) -> tuple[list[Fil
     return sorted(files, key=lambda file: natural_sort_key(file.path)), File(filesystem, path, 0, ()).url
 
 
-def _list(filesystem: "AbstractFileSystem", path: str) -> dict[str, Tree]:
+def _list(filesystem: AbstractFileSystem, path: str) -> dict[str, Tree]:
     is_local, is_folder = "file" in filesystem.protocol, filesystem.isdir(path)
     if not (is_folder or glob.has_magic(path)):
         return {}
@@ -107,7 +107,7 @@ def _is_wanted(steps: list[str], patterns: list[str]) -> bool:
     return not steps[-1].lower().endswith(".txt") or "txt" in "".join(patterns[-1:]).lower()
 
 
-def _refuse_logged_tables(filesystem: "AbstractFileSystem", folders: Iterable[str]) -> None:
+def _refuse_logged_tables(filesystem: AbstractFileSystem, folders: Iterable[str]) -> None:
     roots = set()
     for folder in map(PurePosixPath, folders):
         while "=" in folder.name:  # a partition

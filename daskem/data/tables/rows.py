@@ -33,7 +33,7 @@ from daskem.data.tables.categories import list_categories
 from daskem.data.tables.table import Choice, Plan, Table, check_present, unique_names
 from daskem.records import Array, Tree
 
-PerRow = str | Array
+type PerRow = str | Array
 """A column's name, or a value for each row."""
 
 _CHOOSE = "Choose the columns to use with variables=[...] (--variables)."
@@ -91,7 +91,7 @@ class TableRows(Rows):
     def whole(self) -> Block:
         return self._as_arrays.whole()
 
-    def attach(self, name: str, column: Data) -> "TableRows":
+    def attach(self, name: str, column: Data) -> TableRows:
         if column is None:
             return self
         if self.table.frame is not None and (series := as_series(column)) is not None:
@@ -104,7 +104,7 @@ class TableRows(Rows):
         per_row = column if isinstance(column, str) else np.asanyarray(column)
         return replace(self, attached=(*self.attached, (name, per_row)))
 
-    def with_features(self, names: Sequence[str]) -> "TableRows":
+    def with_features(self, names: Sequence[str]) -> TableRows:
         own = list(self.table.columns)
         if lists := {name for name in own if self.table.columns[name].holds_lists}:
             stems = (stem if (stem := name.rpartition("[")[0]) in lists else name for name in names)
@@ -120,7 +120,7 @@ class TableRows(Rows):
         """Without names of their own, columns are still labelled 0, 1, 2."""
         return self.table.named or (self.chosen is None and set(names) <= self.table.columns.keys())
 
-    def with_categories(self) -> "TableRows":
+    def with_categories(self) -> TableRows:
         columns = {name: self.table.columns[name] for name in self._features if name not in self.categories}
         if not (names := [name for name, each in columns.items() if each.holds_labels or each.dtype == bool]):
             return self

@@ -9,9 +9,7 @@ import threading
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass
 from itertools import islice
-from typing import Any, TypeVar
-
-Item = TypeVar("Item")
+from typing import Any
 
 _MOST_PAUSED = 8
 
@@ -31,7 +29,7 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_paused.clear)
 
 
-def item_of_stream(key: Hashable, start: Callable[[], Iterator[Item]], number: int, length: int) -> Item:
+def item_of_stream[Item](key: Hashable, start: Callable[[], Iterator[Item]], number: int, length: int) -> Item:
     """Item `number` of the `length` that `start()` yields. Equal keys promise equal streams."""
     with _lock:
         behind = [stream for stream in _paused if stream.key == key and stream.position <= number]

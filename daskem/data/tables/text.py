@@ -30,7 +30,7 @@ _NULLS = [padding + spelling for spelling in sorted(MISSING) for padding in ("",
 _NO_ANSWERS = pa.array(sorted(MISSING - {"None"}))
 """Among text, "None" is an answer like any other."""
 
-Fetch = Callable[[], tuple[int, bytes]]
+type Fetch = Callable[[], tuple[int, bytes]]
 """Gives whole lines, and their offset in the decompressed file."""
 
 

@@ -21,7 +21,7 @@ from numpy.typing import NDArray
 from daskem.data.rows import Box
 from daskem.records import Array, Tree
 
-Index = tuple[int, ...]
+type Index = tuple[int, ...]
 
 _COMPRESSORS = {"zstd", "blosc", "gzip", "zlib", "lz4"}
 _CANARY = 0xA5
@@ -39,7 +39,7 @@ class DirectReader:
     shards: tuple[int, ...] | None = None
 
     @staticmethod
-    def of(array: Any, stored: dict[str, Any]) -> "DirectReader | None":
+    def of(array: Any, stored: dict[str, Any]) -> DirectReader | None:
         """`stored` is the array's metadata document. None for an array with filters or unusual codecs."""
         if stored["zarr_format"] == 2:
             names = [stored["compressor"]["id"]] if stored["compressor"] else []

@@ -13,7 +13,7 @@ from itertools import count, repeat
 from operator import call
 from pathlib import Path
 from socket import gethostname
-from typing import Any, TypeAlias, TypeVar
+from typing import Any
 from uuid import uuid4
 from zipfile import BadZipFile
 
@@ -33,8 +33,7 @@ from daskem.data.zarr.shards import fetch_chunks
 from daskem.records import Array
 from daskem.runtime.threads import map_ahead
 
-Result = TypeVar("Result")
-ZarrArray: TypeAlias = "zarr.Array[Any]"
+type ZarrArray = "zarr.Array[Any]"
 
 
 @dataclass(frozen=True)
@@ -113,7 +112,7 @@ class StoredArray:
             shards = {self.key(index): within for index, within in overlaps(box, self.direct.shards)}
             try:
                 return fetch_chunks(store, self.direct, shards, self.token)
-            except (RuntimeError, ValueError):  # a damaged index
+            except RuntimeError, ValueError:  # a damaged index
                 return {}
         indices = [index for index, _ in overlaps(box, zarr.AsyncArray(self.metadata, StorePath(store)).chunks)]
         return dict(zip(indices, fetch(store, [(self.key(index), None) for index in indices]), strict=True))
@@ -213,12 +212,12 @@ def _open_zip(path: Path, modified: int, size: int, process: int) -> ZipStore:
 
 
 class _InterceptedStore(WrapperStore[Store]):
-    """Leads every read through `get`, past the shortcuts that newer versions of zarr have."""
+    """Leads every read through `get`, past zarr's shortcuts."""
 
     _supports_sync_io = False
 
     def get_ranges(self, *args: Any, **kwargs: Any) -> Any:
-        return super(WrapperStore, self).get_ranges(*args, **kwargs)  # type: ignore[misc, unused-ignore]
+        return super(WrapperStore, self).get_ranges(*args, **kwargs)
 
 
 class StrictStore(_InterceptedStore):
@@ -258,7 +257,7 @@ class _WatchedStore(_InterceptedStore):
 
 
 class _InlineExecutor(ThreadPoolExecutor):
-    def submit(self, function: Callable[..., Result], /, *args: Any, **kwargs: Any) -> Future[Result]:
+    def submit[Result](self, function: Callable[..., Result], /, *args: Any, **kwargs: Any) -> Future[Result]:
         future: Future[Result] = Future()
         try:
             future.set_result(function(*args, **kwargs))
@@ -274,7 +273,7 @@ def _is_in_event_loop() -> bool:
         return False
 
 
-def _run_on_this_thread(coroutine: Coroutine[Any, Any, Result]) -> Result:
+def _run_on_this_thread[Result](coroutine: Coroutine[Any, Any, Result]) -> Result:
     """zarr's own loop copies every chunk on a single thread, and its decoders compete with Dask's threads."""
     with asyncio.Runner(loop_factory=asyncio.new_event_loop) as runner:
         runner.get_loop().set_default_executor(_InlineExecutor())

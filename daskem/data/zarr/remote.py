@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import Awaitable, Sequence
-from typing import TypeAlias
 
 from fsspec.asyn import AsyncFileSystem
 from zarr.abc.store import ByteRequest, Store
@@ -14,7 +13,7 @@ from daskem.records import Tree
 from daskem.remote.paths import CONNECTIONS, RemotePath
 from daskem.runtime.retries import retried
 
-Wanted: TypeAlias = tuple[str, ByteRequest | None]
+type Wanted = tuple[str, ByteRequest | None]
 _DOCUMENTS = "zarr.json", ".zarray", ".zgroup", ".zattrs", ".zmetadata"
 
 

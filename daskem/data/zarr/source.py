@@ -114,7 +114,7 @@ def _open_node(source: Any, inner: str, storage_options: StorageOptions) -> Any:
         store = open_zip(store)
     try:
         return zarr.open_array(store, mode="r", path=inner)
-    except (FileNotFoundError, ValueError):
+    except FileNotFoundError, ValueError:
         # Consolidated metadata may be stale, so it serves only where there may be no listing.
         consolidated = None if "".join(_store_paths(store)).startswith(WEB) else False
         try:
@@ -191,7 +191,7 @@ def _labels_beside(array: ZarrArray, dim: Hashable) -> Array | None:
         store = FsspecStore(store.fs, True, store.path.rpartition("/")[0])
     try:
         coordinate = zarr.open_group(store, mode="r", path=folder, use_consolidated=False).get(str(dim))
-    except (FileNotFoundError, PermissionError, ValueError):
+    except FileNotFoundError, PermissionError, ValueError:
         return None
     if not isinstance(coordinate, zarr.Array) or _dimension_names(coordinate) != (dim,):
         return None

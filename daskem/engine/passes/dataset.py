@@ -14,7 +14,7 @@ from daskem.data.planning import lengths_of
 from daskem.engine.loop import no_rows_message
 from daskem.engine.passes.digests import probe_digest
 from daskem.engine.passes.evaluation import Evaluation, Request, evaluate
-from daskem.engine.passes.jobs import ArrayPasses, BlockPasses, Listing, Passes, Result
+from daskem.engine.passes.jobs import ArrayPasses, BlockPasses, Listing, Passes
 from daskem.engine.passes.sampling import Sample, Sampling
 from daskem.engine.passes.screening import Holdout, Place, Places, Screen
 from daskem.engine.passes.stored import PartPasses, Reader
@@ -56,7 +56,7 @@ class Dataset:
             return lengths_of(self.rows.parts)
         return self.ask_parts(len)
 
-    def ask_parts(self, question: Callable[[Block], Result]) -> list[Result]:
+    def ask_parts[Result](self, question: Callable[[Block], Result]) -> list[Result]:
         """The answer for each part's rows as they were read, from one pass."""
         self._earlier_reads += 1
         self.reader.reads_again = True
@@ -75,7 +75,7 @@ class Dataset:
             raise ValueError(no_rows_message(0))
         return self.some_parts(range(len(self.rows.parts)))
 
-    def restricted(self, holdout: Holdout) -> "Dataset":
+    def restricted(self, holdout: Holdout) -> Dataset:
         """One side of a split of the rows, on the same workers."""
         side = Dataset(self.rows, replace(self.screen, holdout=holdout), self._resources)
         if not self.rows.in_memory:
@@ -172,7 +172,7 @@ def _unscreened(read: Block, place: Place) -> tuple[Block, Place]:
     return read, place
 
 
-def _answer(question: Callable[[Block], Result], block: Block, place: Place) -> Result:
+def _answer[Result](question: Callable[[Block], Result], block: Block, place: Place) -> Result:
     return question(block)
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from daskem.blocks import Block
 from daskem.engine.passes.evidence import Evidence, amount, together
-from daskem.engine.passes.jobs import Job, Listing, Passes, Result
+from daskem.engine.passes.jobs import Job, Listing, Passes
 from daskem.engine.passes.sampling import Sample, Sampling
 from daskem.engine.passes.screening import Place
 from daskem.protocols import Footprint, Model, SequenceModel
@@ -18,7 +18,7 @@ from daskem.statistics import add, scale
 
 N_WORST_ROWS = 512
 
-Contexts = Sequence[Sequence[Tree]]
+type Contexts = Sequence[Sequence[Tree]]
 
 
 class Request(NamedTuple):
@@ -34,7 +34,7 @@ class WorstRows(Record):
     rows: Block
     scores: Array
 
-    def trimmed(self) -> "WorstRows":
+    def trimmed(self) -> WorstRows:
         kept = np.sort(np.argsort(self.scores, kind="stable")[:N_WORST_ROWS])
         return WorstRows(self.rows[kept], self.scores[kept])
 
@@ -48,7 +48,7 @@ class WorstRows(Record):
     def joined_to(self, sample: Block, model: Model, params: Tree) -> Block:
         return Block.joined([sample[~self.stand_ins(sample, model, params)], self.rows])
 
-    def joined(self, later: "WorstRows") -> "WorstRows":
+    def joined(self, later: WorstRows) -> WorstRows:
         return WorstRows(Block.joined([self.rows, later.rows]), np.append(self.scores, later.scores)).trimmed()
 
 
@@ -67,16 +67,16 @@ class Evaluation(Record):
     unit: float = 1.0
     """How much of the data's own weights one unit of `weight` is."""
 
-    def counted(self) -> "Evaluation":
+    def counted(self) -> Evaluation:
         """In the unit in which the weight is the amount of evidence."""
         is_counted = self.evidence is None or self.weight == 0
         return self if is_counted else self._in_unit(self.unit * self.weight / amount(self.evidence, self.weight))
 
-    def as_given(self) -> "Evaluation":
+    def as_given(self) -> Evaluation:
         """In the data's own unit, in which evaluations can be joined."""
         return self._in_unit(1.0)
 
-    def _in_unit(self, unit: float) -> "Evaluation":
+    def _in_unit(self, unit: float) -> Evaluation:
         if (factor := self.unit / unit) == 1:
             return self
         worst = self.worst and WorstRows(
@@ -87,7 +87,7 @@ class Evaluation(Record):
             statistics=statistics, log_likelihood=log_likelihood, weight=factor * self.weight, worst=worst, unit=unit
         )
 
-    def joined(self, later: "Evaluation") -> "Evaluation":
+    def joined(self, later: Evaluation) -> Evaluation:
         return Evaluation(
             _either(add, self.statistics, later.statistics),
             self.log_likelihood + later.log_likelihood,
@@ -101,7 +101,9 @@ class Evaluation(Record):
         )
 
 
-def _either(join: Callable[[Result, Result], Result], earlier: Result | None, later: Result | None) -> Result | None:
+def _either[Result](
+    join: Callable[[Result, Result], Result], earlier: Result | None, later: Result | None
+) -> Result | None:
     return later if earlier is None else earlier if later is None else join(earlier, later)
 
 

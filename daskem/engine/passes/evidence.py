@@ -16,7 +16,7 @@ class Evidence(Record):
     if_relative: float
 
     @staticmethod
-    def of(block: Block) -> "Evidence":
+    def of(block: Block) -> Evidence:
         counts, given = block.side.get(COUNTS), block.side.get(SAMPLE_WEIGHT)
         n_rows = block.total(counts)
         if given is None:
@@ -24,7 +24,7 @@ class Evidence(Record):
         is_whole = are_whole(given if block.observed is None else given[block.observed])
         return Evidence(block.total(given if counts is None else given * counts) if is_whole else math.nan, n_rows)
 
-    def of_some(self, some: Block, block: Block) -> "Evidence":
+    def of_some(self, some: Block, block: Block) -> Evidence:
         """For some of the block's rows. With both counts and relative weights, each row has the mean count."""
         weight = block.total(block.stored_weights)
         by_weight, by_rows = some.total(some.stored_weights) / weight, len(some) / len(block)

@@ -3,13 +3,12 @@
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
-from typing import Generic
 
 import numpy as np
 
 from daskem.blocks import Block
 from daskem.data.rows import Label
-from daskem.engine.passes.jobs import Job, Result
+from daskem.engine.passes.jobs import Job
 from daskem.engine.passes.screening import Place
 from daskem.protocols import Footprint
 
@@ -33,7 +32,7 @@ def _split(block: Block, place: Place, skips_nulls: bool) -> Iterator[tuple[Labe
 
 
 @dataclass(frozen=True)
-class ByGroup(Job[dict[Label, Result]], Generic[Result]):
+class ByGroup[Result](Job[dict[Label, Result]]):
     """One job for every group, or else one for each of some. Rows of other groups count as masked."""
 
     jobs: Job[Result] | Mapping[Label, Job[Result]]
@@ -51,7 +50,7 @@ class ByGroup(Job[dict[Label, Result]], Generic[Result]):
         return partial(_merged, (self.jobs if isinstance(self.jobs, Job) else next(iter(self.jobs.values()))).merge)
 
 
-def _merged(
+def _merged[Result](
     merge: Callable[[Result, Result], Result], earlier: dict[Label, Result], later: dict[Label, Result]
 ) -> dict[Label, Result]:
     return earlier | {label: merge(earlier[label], each) if label in earlier else each for label, each in later.items()}

@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import reduce
-from typing import ClassVar, Generic, TypeVar
+from typing import ClassVar
 
 from daskem.blocks import Block
 from daskem.engine.passes.digests import portable_digest
@@ -14,10 +14,8 @@ from daskem.protocols import Footprint
 from daskem.records import Array
 from daskem.runtime.threads import map_in_threads
 
-Result = TypeVar("Result")
 
-
-class Job(ABC, Generic[Result]):
+class Job[Result](ABC):
     """A reduction over rows. It is pickled to the workers."""
 
     name: ClassVar[str] = "read"
@@ -34,7 +32,7 @@ class Job(ABC, Generic[Result]):
 
 
 @dataclass(frozen=True)
-class Listing(Job[list[Result]]):
+class Listing[Result](Job[list[Result]]):
     """A function's result for each part, in order."""
 
     function: Callable[[Block, Place], Result]
@@ -55,7 +53,7 @@ class Passes(ABC):
     n_reads: int = 0
 
     @abstractmethod
-    def run(self, job: Job[Result]) -> Result: ...
+    def run[Result](self, job: Job[Result]) -> Result: ...
 
     @abstractmethod
     def n_parts(self, footprint: Footprint) -> int:
@@ -89,7 +87,7 @@ class _ThreadPasses(Passes):
     def n_parts(self, footprint: Footprint) -> int:
         return len(self._starts(footprint))
 
-    def run(self, job: Job[Result]) -> Result:
+    def run[Result](self, job: Job[Result]) -> Result:
         self.n_reads += 1
         starts = self._starts(job.footprint)
 

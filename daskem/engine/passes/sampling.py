@@ -75,25 +75,25 @@ class Sample(Record):
     def is_whole(self) -> bool:
         return bool(np.isinf(self.thresholds).all())
 
-    def thinned(self, capacity: int, keeps_rare: bool = True) -> "Sample":
+    def thinned(self, capacity: int, keeps_rare: bool = True) -> Sample:
         if len(self.rows) <= capacity:
             return self
         keys = _keys(self.rows, self.numbers, self.seed)
         threshold = np.partition(keys, capacity)[capacity]
         return self._below(keys, _for_rare_columns(self.rows, keys, threshold, capacity) if keeps_rare else threshold)
 
-    def _below(self, keys: Array, threshold: Array | float) -> "Sample":
+    def _below(self, keys: Array, threshold: Array | float) -> Sample:
         kept = np.flatnonzero(keys < threshold)
         thresholds = np.minimum(self.thresholds, threshold)[kept]
         return self.replace(rows=self.rows[kept], numbers=self.numbers[kept], thresholds=thresholds)
 
-    def beyond(self, smaller: "Sample") -> "Sample":
+    def beyond(self, smaller: Sample) -> Sample:
         """The rows that a thinned sample lacks, as a sample of their own."""
         kept = np.flatnonzero(~np.isin(self.numbers, smaller.numbers, assume_unique=True))
         thresholds = np.minimum(self.thresholds[kept], 1e300)  # so that it is not taken for the whole
         return self.replace(rows=self.rows[kept], numbers=self.numbers[kept], thresholds=thresholds)
 
-    def joined(self, *later: "Sample") -> "Sample":
+    def joined(self, *later: Sample) -> Sample:
         samples = [self, *later]
         # Thinned first, to spare a worker's memory, unless only all rows together tell which columns are rare.
         if sum(len(each.rows) for each in samples) > self.capacity and not any(
@@ -113,7 +113,7 @@ class Sample(Record):
             weight=sum(each.weight for each in samples),
             evidence=together(*((each.evidence, each.weight) for each in samples)),
             n_holes=None if self.n_holes is None else sum(each.n_holes for each in samples),
-            codes=self.codes and tuple(map(_united, *(each.codes or () for each in samples))),
+            codes=self.codes and tuple(map(_united, *(each.codes or () for each in samples), strict=False)),
         ).thinned(self.capacity)
 
     def block(self) -> Block:
@@ -152,7 +152,7 @@ class Sampling(Job[Sample]):
         values = rows.without_gaps().stored
         low, high = _ranges(values)
         n_holes = np.isnan(values).sum(axis=0) if rows.has_missing else np.zeros(rows.n_features, int)
-        codes = tuple(map(_codes_in, values.T, low, high)) if self.footprint.lists_codes else None
+        codes = tuple(map(_codes_in, values.T, low, high, strict=True)) if self.footprint.lists_codes else None
         kept = np.arange(len(rows))  # a copy even then: the user may go on to change the array
         if len(rows) > self.rows_per_part:
             threshold = self.rows_per_part / (weight if rows.breaks is None else len(rows))

@@ -4,12 +4,12 @@ from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import cached_property, partial, reduce
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING
 
 from daskem.blocks import Block
 from daskem.data.rows import Box, Rows, RowWork
 from daskem.engine.passes.digests import part_digest
-from daskem.engine.passes.jobs import Job, Listing, Passes, Result
+from daskem.engine.passes.jobs import Job, Listing, Passes
 from daskem.engine.passes.screening import Place, Places, Screen
 from daskem.protocols import Footprint
 from daskem.runtime.threads import map_in_threads
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from daskem.data.cache import Cache
     from daskem.runtime.schedulers import Compute
 
-Screening: TypeAlias = Callable[[Block, Place], tuple[Block, Place]]
+type Screening = Callable[[Block, Place], tuple[Block, Place]]
 
 
 class Reader:
@@ -33,13 +33,13 @@ class Reader:
         self._digests: dict[Sequence[int], int] = {}
 
     @cached_property
-    def _compute(self) -> "Compute":
+    def _compute(self) -> Compute:
         from daskem.runtime.schedulers import scheduler  # Dask is slow to import, and data in memory does without
 
         return self._resources.enter_context(scheduler())
 
     @cached_property
-    def _cache(self) -> "Cache | None":
+    def _cache(self) -> Cache | None:
         from daskem.data.cache import cache_for
         from daskem.runtime.schedulers import client_of
 
@@ -48,7 +48,7 @@ class Reader:
             return None
         return self._resources.enter_context(cache_for(client_of(self._compute)))
 
-    def run(self, job: Job[Result], work: RowWork[Result], numbers: Sequence[int]) -> Result:
+    def run[Result](self, job: Job[Result], work: RowWork[Result], numbers: Sequence[int]) -> Result:
         from daskem.data.tasks import reduce_parts
 
         rows, merge = self.rows, partial(_merge_with_digests, job.merge)
@@ -76,14 +76,14 @@ def _nothing(block: Block, number: int, region: Box | None) -> list[None]:
     return []
 
 
-def _with_digest(
+def _with_digest[Result](
     work: RowWork[Result], is_wanted: bool, keeps_order: bool, block: Block, number: int, region: Box | None
 ) -> tuple[Result, int]:
     digest = part_digest(block, number, keeps_order) if is_wanted else 0
     return work(block, number, region), digest
 
 
-def _merge_with_digests(
+def _merge_with_digests[Result](
     merge: Callable[[Result, Result], Result], earlier: tuple[Result, int], later: tuple[Result, int]
 ) -> tuple[Result, int]:
     return merge(earlier[0], later[0]), (earlier[1] + later[1]) % 2**64
@@ -113,7 +113,7 @@ class PartPasses(Passes):
             return False
         return not len(sequences.starts) or bool((sequences.first_rows(sequences.of_rows(cuts)) != cuts).any())
 
-    def run(self, job: Job[Result]) -> Result:
+    def run[Result](self, job: Job[Result]) -> Result:
         self.n_reads += 1
         parts, work = self.rows.parts, partial(_work, job, self.screen, self.places)
         if self.rows.in_memory:
@@ -121,5 +121,7 @@ class PartPasses(Passes):
         return self.reader.run(job, work, self.numbers)
 
 
-def _work(job: Job[Result], screen: Screening, places: Places, read: Block, number: int, region: Box | None) -> Result:
+def _work[Result](
+    job: Job[Result], screen: Screening, places: Places, read: Block, number: int, region: Box | None
+) -> Result:
     return job(*screen(read, places.of(number, region)))

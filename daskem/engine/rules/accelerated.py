@@ -134,7 +134,7 @@ class Accelerated(Rule):
         try:
             with np.errstate(all="ignore"):  # what is invalid but does not raise will score NaN, and lose
                 candidate = self.model.m_step(params, unflatten(statistics, frame))
-        except (InvalidParameters, np.linalg.LinAlgError):
+        except InvalidParameters, np.linalg.LinAlgError:
             return None
         # A variance that overshoots zero lands on its floor, where the likelihood may well be higher.
         collapsed = self.model.collapsed(candidate)

@@ -77,7 +77,7 @@ class Trust(Record):
     is_leap: bool = False
     """Whether the candidate comes from a new search, and not from a step."""
 
-    def scaled(self, factor: float) -> "Trust":
+    def scaled(self, factor: float) -> Trust:
         doubt = max(factor * self.doubt, self.least_doubt)
         return self.replace(doubt=doubt if doubt < 0.3 else 1.0)
 

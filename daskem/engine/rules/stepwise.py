@@ -29,7 +29,7 @@ class Reservoir(Record):
     def joined(self) -> Sample:
         return self.samples[0].joined(*self.samples[1:])
 
-    def with_sample(self, sample: Sample) -> "Reservoir":
+    def with_sample(self, sample: Sample) -> Reservoir:
         grown = self.replace(samples=(*self.samples, sample))
         if len(grown.samples) > 256 or sum(len(each.rows) for each in grown.samples) > 2 * sample.capacity:
             return self.replace(samples=(grown.joined(),))

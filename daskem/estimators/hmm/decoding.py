@@ -12,7 +12,7 @@ from daskem.blocks import Block
 from daskem.data import Output
 from daskem.data.rows import STEP, RowResult
 from daskem.engine.passes.evaluation import find_contexts
-from daskem.engine.passes.jobs import Listing, Result
+from daskem.engine.passes.jobs import Listing
 from daskem.engine.passes.screening import Place, Screen
 from daskem.engine.passes.sequences import Sequences
 from daskem.estimators.hmm.segments import Runs
@@ -132,7 +132,7 @@ class Decoder:
     def _prepared(self, sums: bool, path: bool) -> _PartDecoder:
         return _PartDecoder(self.model, self.params)
 
-    def _each(self, function: Callable[[Block, Place], Result]) -> list[Result]:
+    def _each[Result](self, function: Callable[[Block, Place], Result]) -> list[Result]:
         assert self._block is not None
         return [function(*self._block)]
 
@@ -205,7 +205,7 @@ class DatasetDecoder(Decoder):
         contexts = find_contexts(self.passes, requests, Listing.footprint)
         return _PartDecoder(self.model, self.params, **dict(zip(kinds, contexts or (), strict=False)))
 
-    def _each(self, function: Callable[[Block, Place], Result]) -> list[Result]:
+    def _each[Result](self, function: Callable[[Block, Place], Result]) -> list[Result]:
         return self.passes.run(Listing(function))
 
     def _mapped(

@@ -99,7 +99,7 @@ class SequenceDataset(Dataset):
         )
         self.screen = replace(self.screen, sequences=Sequences(np.zeros(0, np.intp)), lags=lags or None)
 
-    def _starts(self, lengths: ArrayLike | None, by: str | None, outlines: Sequence["_Outline"]) -> Array | range:
+    def _starts(self, lengths: ArrayLike | None, by: str | None, outlines: Sequence[_Outline]) -> Array | range:
         rows = self.rows
         if rows.result_axes and rows.shape:
             return range(0, prod(rows.shape), rows.shape[-1])
@@ -131,7 +131,7 @@ class _Outline(NamedTuple):
     tail: Array
 
     @staticmethod
-    def of(n_lags: int, read: Block) -> "_Outline":
+    def of(n_lags: int, read: Block) -> _Outline:
         ids = read.side.get(SEQUENCE)
         starts = np.flatnonzero(_changes(np.zeros(0) if ids is None else ids))
         return _Outline(len(read), starts, None if ids is None else ids[starts], tail_of(read, n_lags))

@@ -216,7 +216,7 @@ class GaussianMixture(EllipticalMixture, ShortlistingMixture):
         known = ~getattr(self, "unobserved_", np.zeros(np.shape(self.means_), bool))
         return map_to_values(rows, partial(imputed, self._family(rows.n_features), self._parameters(), known))
 
-    def condition(self, given: Mapping[str | int, float]) -> "GaussianMixture":
+    def condition(self, given: Mapping[str | int, float]) -> GaussianMixture:
         """The mixture of the other features, given the values of some, by name or by position."""
         self._refuse_noise("condition")
         n_features, names = self._n_features(), self._names

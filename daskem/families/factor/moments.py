@@ -25,7 +25,7 @@ class Factors(Record):
     """
 
     @staticmethod
-    def of(means: Array, loadings: Array, noise: Array) -> "Factors":
+    def of(means: Array, loadings: Array, noise: Array) -> Factors:
         n_components, _, n_factors = loadings.shape
         return Factors(means, loadings, noise, np.tile(np.eye(n_factors, 1 + n_factors, 1), (n_components, 1, 1)))
 

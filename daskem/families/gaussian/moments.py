@@ -20,7 +20,7 @@ class Gaussians(Record):
     """For each covariance, the directions in which it rests on the floor."""
 
     @classmethod
-    def of(cls, means: Array, covariances: Array, structure: Structure) -> "Gaussians":
+    def of(cls, means: Array, covariances: Array, structure: Structure) -> Gaussians:
         factors = structure.factors(covariances)
         if not np.isfinite(factors).all():
             raise InvalidParameters(

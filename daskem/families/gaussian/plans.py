@@ -12,7 +12,7 @@ from daskem.kernels.stages.tied import TiedPlan
 from daskem.kernels.tiles import padded, round_up
 from daskem.records import Array
 
-GaussianPlan = DiagonalPlan | HoledDiagonalPlan | TiedPlan | FullPlan | HoledFullPlan
+type GaussianPlan = DiagonalPlan | HoledDiagonalPlan | TiedPlan | FullPlan | HoledFullPlan
 
 
 def _complete(plan: GaussianPlan) -> DiagonalPlan | TiedPlan | FullPlan:

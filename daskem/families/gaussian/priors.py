@@ -37,7 +37,7 @@ class Prior(Record):
     covariance: Any = None
     covariance_strength: Any = None
 
-    def checked(self, structure: Structure, n_components: int, n_features: int) -> "Prior":
+    def checked(self, structure: Structure, n_components: int, n_features: int) -> Prior:
         """With arrays in daskem's own shapes."""
         strength = 2 * n_features + 4.0 if self.covariance_strength is None else self.covariance_strength
         if not all(isinstance(each, Real) and 0 <= float(each) < np.inf for each in (self.mean_strength, strength)):
@@ -63,7 +63,7 @@ class Prior(Record):
             concentration, shaped("mean", {one[1:]: one, each: each}), self.mean_strength, covariance, strength
         )
 
-    def completed(self, survey: Survey, structure: Structure, n_components: int) -> "Prior":
+    def completed(self, survey: Survey, structure: Structure, n_components: int) -> Prior:
         sample = survey.sample
         values = np.ma.masked_invalid(sample.values)
         mean = np.asarray(np.ma.average(values, axis=0, weights=sample.weights))

@@ -35,7 +35,7 @@ class Steps(Record):
     """(steps, components): about how many rows those are, whatever they weigh."""
 
     @staticmethod
-    def of(moments: Sequence[Moments], split: Sequence[tuple[Array, Block]]) -> "Steps":
+    def of(moments: Sequence[Moments], split: Sequence[tuple[Array, Block]]) -> Steps:
         per_weight = np.array([len(rows) / (rows.total(rows.stored_weights) or 1) for _, rows in split])
         return Steps(tuple(moments), np.array([each.counts for each in moments]) * per_weight[:, None])
 
@@ -133,7 +133,7 @@ class Staircase(Family[Gaussians, Steps]):
         )
 
     def natural_parameters(self, params: Gaussians, like: Steps) -> tuple[Array, Steps]:
-        pairs = map(self.gaussian.natural_parameters, self._marginals(params), like.moments)
+        pairs = map(self.gaussian.natural_parameters, self._marginals(params), like.moments, strict=True)
         factors = tuple(each.replace(counts=each.counts + constants) for constants, each in pairs)
         return np.zeros(len(params.means)), Steps(factors, np.zeros(like.n_rows.shape))
 

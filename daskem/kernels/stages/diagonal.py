@@ -71,7 +71,7 @@ class HoledDiagonalPlan(NamedTuple):
     variances: Array
 
     @classmethod
-    def around(cls, plan: DiagonalPlan, n_features: int) -> "HoledDiagonalPlan":
+    def around(cls, plan: DiagonalPlan, n_features: int) -> HoledDiagonalPlan:
         variances = np.ones_like(plan.scales)
         variances[:, :n_features] = plan.scales[:, :n_features] ** -2
         return cls(plan.constants, plan, -np.log(variances) - LOG_TWO_PI, variances)

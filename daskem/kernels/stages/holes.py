@@ -62,7 +62,7 @@ class HoledFullPlan(NamedTuple):
     needs_densities: bool = True
 
     @classmethod
-    def around(cls, plan: FullPlan, precisions: Array) -> "HoledFullPlan":
+    def around(cls, plan: FullPlan, precisions: Array) -> HoledFullPlan:
         n_components, n_features = len(plan.constants), precisions.shape[1]
         width, n_rows = (round_up(n_components, DOUBLE_LANES), tile_for(n_features, n_components, float).capacity)
         by_component = aligned_zeros((n_features, n_features, width), float)

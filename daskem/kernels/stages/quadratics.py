@@ -57,7 +57,7 @@ class Quadratics(NamedTuple):
         lifts: Array,
         signs: tuple[float, float],
         dtype: np.dtype,
-    ) -> "Quadratics":
+    ) -> Quadratics:
         n_components, n_projections, n_features = projections.shape
         width = round_up(n_features, max(REGISTER_BYTES // dtype.itemsize, BLOCK))
         table = aligned_zeros((n_components, 2 + round_up(n_projections, GROUP), width), dtype)
@@ -74,7 +74,7 @@ class QuadraticSums(NamedTuple):
     """(components, latents, 1 + latents): Σ r z and Σ r z zᵀ."""
 
     @classmethod
-    def zeros(cls, of: Quadratics, multiple: int = 1) -> "QuadraticSums":
+    def zeros(cls, of: Quadratics, multiple: int = 1) -> QuadraticSums:
         """With the latents padded to a multiple."""
         (n_components, _, width), n_latents = of.table.shape, round_up(of.lifts.shape[1], multiple)
         offsets = np.zeros((n_components, 2 + n_latents, width))
@@ -92,7 +92,7 @@ class QuadraticPlan(NamedTuple):
     weighted: Array
 
     @classmethod
-    def of(cls, constants: Array, components: Quadratics) -> "QuadraticPlan":
+    def of(cls, constants: Array, components: Quadratics) -> QuadraticPlan:
         table, lifts, dtype = components.table, components.lifts, constants.dtype
         shape = len(table), round_up(lifts.shape[1])
         slopes = lifts[:, :, 1:] @ table[:, 2 : 1 + lifts.shape[2]] * table[:, 1:2]
