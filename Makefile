@@ -1,13 +1,17 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
+# Modules are compiled when first imported, and kept for the hundreds of processes that the tests start.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo test lint docs bench
 
 demo: .venv/has-daskem
 	$(BIN)/daskem demo
 
+# The idle BLAS threads of one test would otherwise spin on the cores of the others.
 test: .venv/has-test
-	$(BIN)/pytest -n auto --dist loadfile
+	OPENBLAS_THREAD_TIMEOUT=4 $(BIN)/pytest -n auto --dist loadfile
 
 lint: .venv/has-test
 	$(BIN)/ruff check .
@@ -23,9 +27,9 @@ bench: .venv/has-test
 
 .venv/has-daskem: pyproject.toml
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --editable .
+	$(BIN)/pip install --quiet --no-compile --editable .
 	touch $@
 
 .venv/has-test: .venv/has-daskem
-	$(BIN)/pip install --quiet --editable ".[test]"
+	$(BIN)/pip install --quiet --no-compile --editable ".[test]"
 	touch $@

@@ -1,3 +1,4 @@
+import gc
 import os
 from pathlib import Path
 from uuid import uuid4
@@ -8,6 +9,10 @@ import pytest
 from distributed import Client, LocalCluster
 
 from benchmarks.servers import server
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or the collector would walk all imported modules again and again
 
 
 @pytest.fixture(scope="session")
