@@ -10,9 +10,7 @@ from distributed import Client, LocalCluster
 
 from benchmarks.servers import server
 
-
-def pytest_collection_finish():
-    gc.freeze()  # or the collector would walk all imported modules again and again
+gc.set_threshold(100_000)  # with so many modules loaded, collecting often takes a fifteenth of the time
 
 
 @pytest.fixture(scope="session")
