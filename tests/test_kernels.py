@@ -101,6 +101,16 @@ def test_large_shapes_equal_the_oracle(covariance_type, n_rows, n_features, n_co
         check_e_step(covariance_type, n_rows, n_features, n_components, dtype, "C", weighted=True)
 
 
+@pytest.mark.parametrize(("dtype", "spread"), [("f8", 1e3), ("f8", 1e9), ("f4", 10), ("f4", 1e5)])
+def test_far_diagonal_components_lose_no_accuracy(dtype, spread):
+    rng = np.random.default_rng(0)
+    means, labels = spread * rng.normal(size=(9, 11)), rng.integers(9, size=1100)
+    X = (means[labels] + rng.normal(size=(1100, 11))).astype(dtype)
+    found = Gaussian("diag").log_density(Gaussian("diag").uncorrelated(means, np.full(11, 0.7)), Block(X))
+    expected = -(((X - means[labels]) ** 2).sum(axis=1) / 0.7 + 11 * np.log(2 * np.pi * 0.7)) / 2
+    assert_allclose(found[np.arange(1100), labels], expected, rtol=0, atol=1e-4 if dtype == "f4" else 1e-10)
+
+
 @njit
 def _exp_and_log(x, exps, y, logs):
     for start in range(0, len(x), STRIP * lanes(x)):

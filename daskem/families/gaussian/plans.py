@@ -12,11 +12,19 @@ from daskem.kernels.stages.tied import TiedPlan
 from daskem.kernels.tiles import padded, round_up
 from daskem.records import Array
 
+_MANY = 8
+"""Components and features, from which diagonal ones gain by a common origin."""
+
 type GaussianPlan = DiagonalPlan | HoledDiagonalPlan | TiedPlan | FullPlan | HoledFullPlan
 
 
 def _complete(plan: GaussianPlan) -> DiagonalPlan | TiedPlan | FullPlan:
     return plan.complete if isinstance(plan, HoledDiagonalPlan | HoledFullPlan) else plan
+
+
+def _are_near(whitened: Array, dtype: np.dtype) -> bool:
+    """Beyond these distances a common origin would cost accuracy."""
+    return bool(np.abs(whitened).max() < (1e5 if dtype.itemsize == 8 else 100))
 
 
 def make_plan(structure: Structure, params: Gaussians, constants: Array, has_missing: bool) -> GaussianPlan:
@@ -25,16 +33,21 @@ def make_plan(structure: Structure, params: Gaussians, constants: Array, has_mis
     centres = padded(params.means, vectors, dtype)
     remainders = params.means - centres[:, :n_features]
     if isinstance(structure, Diagonal):
-        scales = np.zeros(vectors, dtype)
-        scales[:, :n_features] = params.factors
-        diagonal = DiagonalPlan(constants, centres, padded(remainders * params.factors, vectors, dtype), scales)
+        origin = np.empty(0, dtype)
+        if min(vectors) >= _MANY and not has_missing:
+            offsets = params.means - (heaviest := centres[constants.argmax()])[:n_features]
+            if _are_near(offsets * params.factors, dtype):
+                origin, remainders = heaviest, offsets
+        blocks = round_up(n_components) if len(origin) else n_components, vectors[1]
+        scales = np.zeros(blocks, dtype)
+        scales[:n_components, :n_features] = params.factors
+        diagonal = DiagonalPlan(constants, centres, padded(remainders * params.factors, blocks, dtype), scales, origin)
         return HoledDiagonalPlan.around(diagonal, n_features) if has_missing else diagonal
     whiteners = padded(params.factors.mT, (len(params.factors), vectors[1], vectors[1]), dtype)
     if isinstance(structure, Tied):
         origin = centres[constants.argmax()]
         whitened = (params.means - origin[:n_features]) @ params.factors[0]
-        # Beyond these distances a common origin would cost accuracy.
-        if not has_missing and np.abs(whitened).max() < (1e5 if dtype.itemsize == 8 else 100):
+        if not has_missing and _are_near(whitened, dtype):
             return TiedPlan(constants, centres, origin, whiteners, padded(whitened, vectors, dtype))
         whiteners = whiteners.repeat(n_components, axis=0)
     full = FullPlan(constants, centres, padded(remainders, vectors, dtype), whiteners)

@@ -42,7 +42,8 @@ def spread_centres(points: Array, weights: Array, n_groups: int, rng: np.random.
 
 def _nearest_plan(centres: Array) -> DiagonalPlan:
     shape = len(centres), round_up(centres.shape[1])
-    return DiagonalPlan(np.zeros(shape[0]), padded(centres, shape, float), np.zeros(shape), np.full(shape, _SHARPNESS))
+    scales = np.full(shape, _SHARPNESS)
+    return DiagonalPlan(np.zeros(shape[0]), padded(centres, shape, float), np.zeros(shape), scales, np.empty(0))
 
 
 def nearest_centre(points: Array, centres: Array) -> Array:
