@@ -1,4 +1,3 @@
-import gc
 import os
 from pathlib import Path
 from uuid import uuid4
@@ -9,8 +8,6 @@ import pytest
 from distributed import Client, LocalCluster
 
 from benchmarks.servers import server
-
-gc.set_threshold(100_000)  # with so many modules loaded, collecting often takes a fifteenth of the time
 
 
 @pytest.fixture(scope="session")
