@@ -14,7 +14,7 @@ from daskem.records import Array, Seed
 if TYPE_CHECKING:
     from daskem.estimators import base
 
-type Estimator = "base.Estimator"
+type Estimator = base.Estimator
 type Feature = int | str
 
 

@@ -33,7 +33,7 @@ from daskem.data.zarr.shards import fetch_chunks
 from daskem.records import Array
 from daskem.runtime.threads import map_ahead
 
-type ZarrArray = "zarr.Array[Any]"
+type ZarrArray = zarr.Array[Any]
 
 
 @dataclass(frozen=True)
